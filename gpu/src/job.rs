@@ -15,7 +15,7 @@ pub struct Job {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shader {
-    Spirv(Vec<u32>),
+    Spirv(#[serde(with = "crate::packed::words")] Vec<u32>),
     Wgsl(String),
 }
 
@@ -38,9 +38,20 @@ pub enum Constant {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Buffer {
+    /// Serialised without the tail that repeats one word, so a large filled buffer travels free.
+    #[serde(with = "crate::packed::contents")]
     pub contents: Vec<u8>,
     /// At each byte offset, the device address of a range is written over the contents.
     pub addresses: Vec<(u64, Range)>,
+}
+
+impl From<Vec<u8>> for Buffer {
+    fn from(contents: Vec<u8>) -> Self {
+        Self {
+            contents,
+            addresses: Vec::new(),
+        }
+    }
 }
 
 /// Bytes of one of the job's buffers.
@@ -51,7 +62,7 @@ pub struct Range {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum BindingKind {
     Storage,
     ReadOnlyStorage,
@@ -81,15 +92,22 @@ pub struct Dispatch {
 pub enum Command {
     /// Dispatches that share no written memory, so that they may overlap.
     Dispatch(Vec<Dispatch>),
-    Copy { from: Range, to: Range },
+    Copy {
+        from: Range,
+        to: Range,
+    },
     /// Adds the range's bytes to [`Output::reads`].
     Read(Range),
-    Repeat { count: u32, commands: Vec<Command> },
+    Repeat {
+        count: u32,
+        commands: Vec<Command>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// One entry per executed [`Command::Read`], in order.
+    #[serde(with = "crate::packed::reads")]
     pub reads: Vec<Vec<u8>>,
     /// Device time of each executed timed dispatch, in order.
     pub nanoseconds: Vec<f64>,

@@ -1,0 +1,158 @@
+use std::io::Write;
+use std::process::Stdio;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+pub use shaderfarm_gpu::*;
+
+pub use crate::launcher;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Adds the first word of binding 1 to each word of binding 0.
+pub const ADD: &str = "
+    @group(0) @binding(0) var<storage, read_write> sums: array<u32>;
+    @group(0) @binding(1) var<storage> step: u32;
+    @compute @workgroup_size(4) fn main(@builtin(global_invocation_id) id: vec3u) { sums[id.x] += step; }";
+
+static DEVICES: LazyLock<Vec<Device>> =
+    LazyLock::new(|| discover(&launcher(), &Discovery::default()).unwrap());
+
+pub fn devices(backend: Backend) -> Vec<Device> {
+    let found: Vec<_> = DEVICES
+        .iter()
+        .filter(|device| device.backend == backend)
+        .cloned()
+        .collect();
+    assert!(!found.is_empty(), "no {backend} device");
+    found
+}
+
+pub fn worker(backend: Backend) -> Worker {
+    Worker::new(launcher(), devices(backend).remove(0))
+}
+
+pub fn pipeline(shader: Shader) -> Pipeline {
+    Pipeline {
+        shader,
+        entry_point: "main".into(),
+        constants: Vec::new(),
+        subgroup_size: None,
+    }
+}
+
+/// WGSL in the form that a back end takes.
+pub fn shader(backend: Backend, wgsl: &str) -> Shader {
+    if backend != Backend::Vulkan {
+        return Shader::Wgsl(wgsl.into());
+    }
+    let module = naga::front::wgsl::parse_str(wgsl).unwrap();
+    let info = naga::valid::Validator::new(Default::default(), Default::default())
+        .validate(&module)
+        .unwrap();
+    let options = naga::back::spv::Options {
+        lang_version: (1, 3),
+        ..Default::default()
+    };
+    Shader::Spirv(naga::back::spv::write_vec(&module, &info, &options, None).unwrap())
+}
+
+pub fn glsl(source: &str) -> Shader {
+    let mut glslc = std::process::Command::new("glslc")
+        .args([
+            "-fshader-stage=compute",
+            "--target-env=vulkan1.1",
+            "-",
+            "-o",
+            "-",
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("glslc is installed");
+    write!(glslc.stdin.take().unwrap(), "#version 450\n{source}").unwrap();
+    let output = glslc.wait_with_output().unwrap();
+    assert!(output.status.success());
+    Shader::Spirv(words(&output.stdout))
+}
+
+pub fn words(bytes: &[u8]) -> Vec<u32> {
+    bytemuck::pod_collect_to_vec(bytes)
+}
+
+pub fn buffer(words: &[u32]) -> Buffer {
+    bytemuck::cast_slice(words).to_vec().into()
+}
+
+pub fn range(buffer: usize, offset: u64, size: u64) -> Range {
+    Range {
+        buffer,
+        offset,
+        size,
+    }
+}
+
+pub fn bind(set: u32, binding: u32, kind: BindingKind, range: Range) -> Binding {
+    Binding {
+        set,
+        binding,
+        kind,
+        ranges: vec![range],
+    }
+}
+
+pub fn dispatch(bindings: Vec<Binding>) -> Dispatch {
+    Dispatch {
+        pipeline: 0,
+        bindings,
+        push_constants: Vec::new(),
+        workgroups: [1; 3],
+        timed: false,
+    }
+}
+
+/// [`ADD`] on the four words at `offset` of buffer 0, with the step in buffer 1.
+pub fn add_at(offset: u64) -> Dispatch {
+    dispatch(vec![
+        bind(0, 0, BindingKind::Storage, range(0, offset, 16)),
+        bind(0, 1, BindingKind::ReadOnlyStorage, range(1, 0, 4)),
+    ])
+}
+
+/// With [`ADD`] as its shader, reads 11, 12, 13, 14.
+pub fn job_with(shader: Shader) -> Job {
+    Job {
+        pipelines: vec![pipeline(shader)],
+        buffers: vec![buffer(&[1, 2, 3, 4]), buffer(&[10])],
+        commands: vec![
+            Command::Dispatch(vec![add_at(0)]),
+            Command::Read(range(0, 0, 16)),
+        ],
+    }
+}
+
+#[track_caller]
+pub fn output(worker: &mut Worker, job: &Job) -> Output {
+    match worker.run(job, PATIENCE).unwrap() {
+        Outcome::Done(output) => {
+            assert_eq!(worker.validation_errors(), [""; 0], "{}", worker.device());
+            output
+        }
+        other => panic!("{}: {other:?}", worker.device()),
+    }
+}
+
+#[track_caller]
+pub fn reads(worker: &mut Worker, job: &Job) -> Vec<Vec<u32>> {
+    output(worker, job)
+        .reads
+        .iter()
+        .map(|read| words(read))
+        .collect()
+}
+
+#[track_caller]
+pub fn assert_works(worker: &mut Worker) {
+    let job = job_with(shader(worker.device().backend, ADD));
+    assert_eq!(reads(worker, &job), [[11, 12, 13, 14]]);
+}
