@@ -3,8 +3,9 @@
 use crate::disassemble::{disassemble, hex};
 use crate::layout::{Number, Numeric, Rules, Scalar, Type};
 use crate::script::*;
-use crate::{Bundle, features};
+use crate::{Bundle, Report, features};
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 const VALUES_PER_EXPECT: usize = 8;
 /// `REPEAT` does not nest, so one of two nested loops is written out, up to this many commands.
@@ -56,6 +57,12 @@ pub struct Export {
 impl Export {
     pub fn text(&self) -> &str {
         &self.bundle.text
+    }
+
+    /// Runs the script as a user would get it, on a worker that is already there.
+    pub fn run(&self, worker: &mut gpu::Worker, timeout: Duration) -> Report {
+        let device = worker.device().clone();
+        self.bundle.run(&device, timeout, |_| worker)
     }
 }
 
@@ -185,12 +192,12 @@ impl<'a> Writer<'a> {
     fn buffer(&mut self, name: &str, init: Init) -> usize {
         let buffers = &mut self.script.buffers;
         let name = fresh_name(name, buffers.iter().map(|buffer| &buffer.name));
-        let (ty, rules) = (Type::Numeric(Numeric::scalar(Scalar::U32)), Rules::Std430);
+        let (uint32, rules) = (Numeric::scalar(Scalar::U32), Rules::Std430);
         buffers.push(Buffer {
             at: NOWHERE,
             name,
-            layout: ty.layout(rules, &[]),
-            ty,
+            layout: uint32.layout(rules, None),
+            ty: Type::Numeric(uint32),
             rules,
             init,
         });

@@ -1,7 +1,7 @@
 //! Device features: Vulkan's names, Amber's names, and which of them a module needs.
 
 use crate::script::Requirement;
-use rspirv::spirv::{Capability, ExecutionMode, Op, StorageClass};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass};
 use std::collections::{BTreeSet, HashMap};
 
 /// The members of `VkPhysicalDeviceFeatures`, which Amber names with no prefix.
@@ -58,6 +58,24 @@ const GROUPS: &[(&str, &str, Upstream)] = &[
     ("IndexTypeUint8Features", "indexTypeUint8", Upstream::Forgets),
 ];
 
+/// Extensions that a Vulkan version includes whole, so that a device need not list them.
+const PROMOTED: &[(&str, &str)] = &[
+    (
+        "vulkan1.1",
+        "KHR_get_physical_device_properties2 KHR_get_memory_requirements2 KHR_bind_memory2 \
+         KHR_maintenance1 KHR_maintenance2 KHR_maintenance3 KHR_device_group_creation \
+         KHR_device_group KHR_relaxed_block_layout KHR_storage_buffer_storage_class",
+    ),
+    (
+        "vulkan1.2",
+        "KHR_spirv_1_4 KHR_shader_float_controls KHR_driver_properties",
+    ),
+    (
+        "vulkan1.3",
+        "KHR_shader_non_semantic_info KHR_synchronization2",
+    ),
+];
+
 fn has(list: &str, name: &str) -> bool {
     list.split(' ').any(|member| member == name)
 }
@@ -89,6 +107,35 @@ pub fn property_name(amber: &str) -> Option<&str> {
     let name = amber.strip_prefix("FloatControlsProperties.")?;
     let (mode, width) = name.strip_prefix("shader")?.split_once("Float")?;
     (has(MODES, mode) && has("16 32 64", width)).then_some(name)
+}
+
+/// What `device` lacks of a requirement, under the name to tell the user.
+pub fn lacking<'a>(requirement: &'a Requirement, device: &gpu::Device) -> Option<&'a str> {
+    let (name, met) = match requirement {
+        Requirement::Feature(name) => (
+            name,
+            match name.strip_prefix(STAGES) {
+                Some(".compute") => device.has("subgroupBasic"),
+                // No other stage runs here.
+                Some(_) => true,
+                None => feature_name(name).is_some_and(|name| device.has(&name)),
+            },
+        ),
+        Requirement::Property(name) => (
+            name,
+            property_name(name).is_some_and(|name| device.has(name)),
+        ),
+        Requirement::DeviceExtension(name) | Requirement::InstanceExtension(name) => {
+            let in_core = |&(version, names): &(&str, &str)| {
+                device.has(version)
+                    && name
+                        .strip_prefix("VK_")
+                        .is_some_and(|name| has(names, name))
+            };
+            (name, device.has(name) || PROMOTED.iter().any(in_core))
+        }
+    };
+    (!met).then_some(name)
 }
 
 /// The extension behind a feature that upstream Amber has no name for.
@@ -194,6 +241,27 @@ fn instructions(module: &[u32]) -> impl Iterator<Item = (Option<Op>, &[u32])> {
         let (first, operands) = instruction.split_first()?;
         Some((Op::from_u32(first & 0xffff), operands))
     })
+}
+
+/// The set and binding of each descriptor that the module's code reaches into.
+pub fn used_bindings(module: &[u32]) -> BTreeSet<(u32, u32)> {
+    const SET: u32 = Decoration::DescriptorSet as u32;
+    const BINDING: u32 = Decoration::Binding as u32;
+    let mut slots: HashMap<u32, (u32, u32)> = HashMap::new();
+    let mut used = BTreeSet::new();
+    for instruction in instructions(module) {
+        match instruction {
+            (Some(Op::Decorate), &[id, SET, set]) => slots.entry(id).or_default().0 = set,
+            (Some(Op::Decorate), &[id, BINDING, binding]) => {
+                slots.entry(id).or_default().1 = binding
+            }
+            (Some(Op::AccessChain | Op::Load | Op::ArrayLength), [_, _, base, ..]) => {
+                used.extend(slots.get(base))
+            }
+            _ => {}
+        }
+    }
+    used
 }
 
 /// The features without which a device may not be given `module`.

@@ -1,5 +1,6 @@
 //! Data types, where their values lie in a buffer, and how numbers become bytes.
 
+use crate::Problem;
 use crate::script::{Keyword, keywords};
 use half::f16;
 use std::fmt;
@@ -121,8 +122,8 @@ pub struct Struct {
     pub name: String,
     pub stride: Option<usize>,
     pub members: Vec<Member>,
-    /// Indexed by [`Rules`].
-    pub layouts: [Layout; 2],
+    /// Indexed by [`Rules`]. Offsets and strides that suit one may be too small for the other.
+    pub layouts: [Result<Layout, Problem>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -219,7 +220,7 @@ impl Numeric {
 
     /// A padded column takes four values whatever their width. For 32-bit values that is Vulkan's
     /// rule; for other widths it is upstream Amber's, which existing scripts rely on.
-    fn layout(self, rules: Rules, matrix_stride: Option<usize>) -> Layout {
+    pub fn layout(self, rules: Rules, matrix_stride: Option<usize>) -> Layout {
         let width = self.scalar.size();
         let like_array = rules == Rules::Std140 && (self.array || self.columns > 1);
         let natural = width * if self.rows == 3 { 4 } else { self.rows };
@@ -260,9 +261,9 @@ impl fmt::Display for Numeric {
 }
 
 impl Type {
-    pub fn layout(&self, rules: Rules, structs: &[Struct]) -> Layout {
+    pub fn layout(&self, rules: Rules, structs: &[Struct]) -> Result<Layout, Problem> {
         match self {
-            Self::Numeric(numeric) | Self::Format(_, numeric) => numeric.layout(rules, None),
+            Self::Numeric(numeric) | Self::Format(_, numeric) => Ok(numeric.layout(rules, None)),
             Self::Struct(index) => structs[*index].layouts[rules as usize].clone(),
         }
     }
@@ -271,7 +272,10 @@ impl Type {
 impl Member {
     fn layout(&self, rules: Rules, structs: &[Struct]) -> Result<Layout, String> {
         let mut layout = match (&self.ty, self.matrix_stride) {
-            (_, None) => self.ty.layout(rules, structs),
+            (_, None) => self
+                .ty
+                .layout(rules, structs)
+                .map_err(|problem| problem.message)?,
             (Type::Numeric(matrix), Some(stride))
                 if matrix.columns > 1 && stride >= matrix.rows * matrix.scalar.size() =>
             {

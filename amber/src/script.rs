@@ -144,6 +144,15 @@ pub struct Pipeline {
     pub push_constants: Option<usize>,
 }
 
+impl Pipeline {
+    pub fn descriptors(&self) -> usize {
+        self.bindings
+            .iter()
+            .map(|binding| binding.views.len())
+            .sum()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Subgroup {
     pub fully_populated: bool,
