@@ -1,1 +1,87 @@
-fn main() {}
+//! The `shaderfarm` program: arguments and printing. Each subcommand has its own file.
+
+#[macro_use]
+mod output;
+
+mod amber;
+mod devices;
+mod options;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use output::Format;
+
+/// Finds bugs in GPU drivers and shader compilers, and reduces each to one small Amber file.
+#[derive(Parser)]
+#[command(name = "shaderfarm", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON value; progress and logs stay on stderr
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List devices, with driver, version, back end and features
+    Devices(devices::Args),
+    /// Run AmberScript files
+    Amber(amber::Args),
+}
+
+impl Command {
+    fn run(self, format: Format) -> anyhow::Result<Exit> {
+        match self {
+            Self::Devices(args) => devices::run(args, format),
+            Self::Amber(args) => amber::run(args, format),
+        }
+    }
+}
+
+/// A subcommand that returns an error exits with [`Exit::BadInput`].
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    #[allow(dead_code)]
+    CheckFailed = 1,
+    /// Wrong usage, bad input or a missing part of the environment.
+    BadInput = 2,
+}
+
+fn main() -> ExitCode {
+    // First, so that a driver is loaded into a process with no runtime and no threads.
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == "worker")
+    {
+        gpu::serve_worker()
+    }
+    let result = Cli::try_parse().map_err(usage_error).and_then(|cli| {
+        cli.command
+            .run(if cli.json { Format::Json } else { Format::Text })
+    });
+    let exit = result.unwrap_or_else(|error| {
+        note!("error: {error:#}");
+        Exit::BadInput
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// Turns clap's paragraphs into one line, like every other error.
+fn usage_error(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let Some(text) = text.strip_prefix("error: ") else {
+        // Help, or the version.
+        error.exit()
+    };
+    let parts = text
+        .split("\n\n")
+        .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+    let parts: Vec<_> = parts
+        .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    anyhow::anyhow!("{}; see --help", parts.join("; "))
+}

@@ -1,0 +1,35 @@
+//! The messages and services of the farm. The store holds the same messages.
+
+mod client;
+mod names;
+
+pub use client::{Access, ControlClient, InvalidAccess, WorkClient};
+pub use generated::*;
+pub use names::Named;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("shaderfarm");
+}
+
+/// Changes when an older agent or coordinator would misread the newer one.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// The largest message that either side takes.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+impl File {
+    /// Whether the name is safe to create in a folder, on any system.
+    pub fn has_plain_name(&self) -> bool {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        self.name.len() <= 100
+            && self.name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && self.name.chars().all(plain)
+    }
+}
+
+impl CampaignState {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Stopped | Self::Finished)
+    }
+}

@@ -1,0 +1,101 @@
+//! Printing. All text goes through here, so that nothing from outside can steer a terminal.
+
+use std::fmt::Write as _;
+use std::io::{ErrorKind, Write as _};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Prints one line on stdout.
+macro_rules! say {
+    () => { $crate::output::write_line("") };
+    ($($message:tt)+) => { $crate::output::write_line(&$crate::output::plain(&format!($($message)+))) };
+}
+
+/// Prints one line on stderr.
+macro_rules! note {
+    ($($message:tt)+) => { $crate::output::write_note(&$crate::output::plain(&format!($($message)+))) };
+}
+
+/// Control characters, and those that reorder the text around them.
+fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with all that could steer a terminal spelled out.
+pub fn plain(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => out.push(' '),
+            c if steers(c) => out.extend(c.escape_default()),
+            c => out.push(c),
+        }
+    }
+    out
+}
+
+pub fn write_line(line: &str) {
+    // A reader that has seen enough, as `head` has, changes neither the work nor the exit status.
+    if let Err(error) = writeln!(std::io::stdout(), "{line}")
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        write_note(&format!("error: cannot write the output: {error}"));
+        std::process::exit(crate::Exit::BadInput as i32);
+    }
+}
+
+pub fn write_note(line: &str) {
+    // With stderr gone there is nowhere left to complain.
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if c != '\n' && steers(c) {
+            write!(out, "\\u{:04x}", c as u32)?;
+        } else {
+            out.push(c);
+        }
+    }
+    write_line(&out);
+    Ok(())
+}
+
+/// Prints rows under a header, in columns. Columns of numbers are aligned to the right.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+    let rows = rows
+        .into_iter()
+        .map(|row| row.iter().map(|cell| plain(cell)).collect());
+    let header = header.iter().map(|title| title.to_string()).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).collect();
+    let is_number = |cell: &str| {
+        cell.chars()
+            .all(|c| c.is_ascii_digit() || ".%-".contains(c))
+    };
+    let layout = |column: usize| {
+        let cells = || rows.iter().filter_map(|row| row.get(column));
+        let width = cells().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        (
+            width,
+            column > 0 && cells().skip(1).all(|cell| is_number(cell)),
+        )
+    };
+    let columns: Vec<_> = (0..rows[0].len()).map(layout).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&columns).map(|(cell, &(width, numbers))| {
+            let space = " ".repeat(width - cell.chars().count());
+            if numbers {
+                space + cell
+            } else {
+                format!("{cell}{space}")
+            }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    write_line(&rows.iter().map(line).collect::<Vec<_>>().join("\n"));
+}
