@@ -93,7 +93,8 @@ impl Slice<'_> {
             let computes = within(instruction.op, Op::CompositeConstruct, Op::CopyObject)
                 || within(instruction.op, Op::UConvert, Op::Not)
                 || matches!(instruction.op, Op::Load | Op::Phi);
-            if !(bounds || computes) || !self.positions.insert(position) || bounds {
+            let is_new = (bounds || computes) && self.positions.insert(position);
+            if bounds || !is_new {
                 continue;
             }
             match instruction.op {

@@ -35,6 +35,13 @@ struct Mark<Twin> {
     twin: Option<Twin>,
 }
 
+/// What becomes of a module's code.
+struct Compiled {
+    /// With the steady miscompilations, if any has a site.
+    faulty: Option<Vec<u32>>,
+    marks: Vec<Mark<Vec<u32>>>,
+}
+
 struct Recording {
     draw: Draw,
     /// The fault that strikes when this is submitted.
@@ -95,7 +102,7 @@ impl Device {
     }
 
     /// Fails as a compiler does, or lists the faults that may strike later, with the code of their twins.
-    fn compile(&self, code: &[u32]) -> Result<(Option<Vec<u32>>, Vec<Mark<Vec<u32>>>), vk::Result> {
+    fn compile(&self, code: &[u32]) -> Result<Compiled, vk::Result> {
         let steady: Vec<_> = (self.faults.iter())
             .filter_map(|planted| match planted.effect {
                 Effect::Miscompile(fault) if !planted.is_flaky() => Some(fault),
@@ -123,7 +130,10 @@ impl Device {
             };
             marks.push(Mark { fault: index, twin });
         }
-        Ok((plant(&steady, code), marks))
+        Ok(Compiled {
+            faulty: plant(&steady, code),
+            marks,
+        })
     }
 
     /// What a submission returns in place of being run, if a fault strikes it.
@@ -163,12 +173,11 @@ impl Device {
 /// # Safety
 /// Unless `count` is 0, `first` must point to that many live elements.
 unsafe fn array<'a, T>(first: *const T, count: u32) -> &'a [T] {
-    // SAFETY: the caller's promise.
     if count == 0 {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(first, count as usize) }
+        return &[];
     }
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(first, count as usize) }
 }
 
 /// Gives each mark a twin made from its own. A driver that cannot make one is left with the sound object.
@@ -207,7 +216,7 @@ unsafe extern "system" fn create_shader_module(
         }
         .result_with_success(module)
     };
-    let created = device.compile(code).and_then(|(faulty, marks)| {
+    let created = device.compile(code).and_then(|Compiled { faulty, marks }| {
         let module = create(faulty.as_deref().unwrap_or(code), allocator)?;
         let marks = pass_on(&marks, |code| create(code, ptr::null()));
         lock(&device.modules).insert(module, marks);

@@ -1,0 +1,5 @@
+mod catalogue;
+mod layer;
+mod sites;
+mod tools;
+mod validity;
