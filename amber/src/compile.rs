@@ -133,7 +133,7 @@ fn validate(module: &[u32], target_env: TargetEnv) -> Result<(), Failure> {
         }
     }
     Err(format!(
-        "invalid SPIR-V: {}",
+        "invalid SPIR-V for TARGET_ENV {target_env}: {}",
         failure.message.trim_start_matches("error: ")
     )
     .into())

@@ -2,9 +2,10 @@
 
 use crate::disassemble::{disassemble, hex};
 use crate::layout::{Number, Numeric, Rules, Scalar, Type};
+use crate::plan::Plan;
 use crate::script::*;
 use crate::{Bundle, Report, features};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 const VALUES_PER_EXPECT: usize = 8;
@@ -86,6 +87,9 @@ impl Reproducer {
             return refuse("it has more expected results than reads");
         }
         writer.repeat(body)?;
+        // Holds the script to the limits that it will meet when it runs.
+        let plan = Plan::new(&writer.script, &BTreeMap::new());
+        plan.map_err(|problem| ExportError(problem.message))?;
         Ok(writer.finish())
     }
 }
@@ -544,7 +548,7 @@ impl<'a> Writer<'a> {
         let bundle = Bundle {
             text: script.to_string(),
             modules: Ok(modules.collect()),
-            files: Default::default(),
+            files: BTreeMap::new(),
         };
         Export {
             bundle,

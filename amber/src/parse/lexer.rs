@@ -239,13 +239,18 @@ impl<'a> Lexer<'a> {
         self.advance(self.rest.len().min(1));
         let (first_line, mut length) = (self.at.line, 0);
         for line in self.rest.split_inclusive('\n') {
-            if let Some((before, after)) = line.split_once("END")
-                && !before.ends_with(|c: char| c.is_alphanumeric() || c == '_')
-                && !before.contains("//")
-                && !before.trim_start().starts_with(';')
-                && after.trim_start().chars().next().is_none_or(|c| c == '#')
-            {
-                let text = self.advance(length + before.len()).into();
+            let code = if line.trim_start().starts_with(';') {
+                ""
+            } else {
+                line.split("//").next().unwrap_or(line)
+            };
+            let closes = |&(at, _): &(usize, &str)| {
+                let after = line[at + "END".len()..].trim_start();
+                !line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+                    && (after.is_empty() || after.starts_with('#'))
+            };
+            if let Some((at, _)) = code.match_indices("END").find(closes) {
+                let text = self.advance(length + at).into();
                 self.take("END".len());
                 return Ok((text, first_line));
             }
