@@ -77,6 +77,9 @@ pub struct Address {
     pub icd: Option<PathBuf>,
     /// Its place among that driver's devices of the same name.
     pub index: usize,
+    /// The browser that joined by a [`crate::Link`]. Only that link's process can reach it.
+    #[serde(skip)]
+    pub tab: Option<crate::Tab>,
 }
 
 impl Device {

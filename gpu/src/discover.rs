@@ -116,6 +116,9 @@ fn probe(launcher: &Launcher, icd: Option<&Path>, backends: &[Backend]) -> Resul
             Ok(Reply::NoLoader(why)) => return Err(Error::NoLoader(why)),
             Ok(Reply::Stopped(Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)))) => Some(why),
             Ok(_) => None,
+            Err(Silence::Died(status)) if !process.has_greeted() => {
+                return Err(process.no_worker(launcher, status));
+            }
             Err(Silence::Died(status)) => Some(with_last_line(status, &process.take_printed())),
             Err(Silence::TimedOut) => Some(format!("no answer in {START_TIMEOUT:?}")),
         };

@@ -13,10 +13,19 @@ pub trait Engine {
 
     fn forget_pipelines(&mut self);
 
+    /// Whether it can take another job after one that gave no output.
+    fn is_usable(&self) -> bool {
+        true
+    }
+
+    /// When to start afresh in any case: leaks of device memory and handles do not show in the
+    /// process's size.
+    fn max_jobs(&self) -> u64 {
+        50_000
+    }
+
     fn translate(&mut self, _job: &Job) -> Result<Job, Stop> {
-        Err(Stop::unsupported(
-            "only wgpu on Vulkan can show the SPIR-V that it makes",
-        ))
+        Err(Stop::unsupported("spirv"))
     }
 }
 
@@ -27,6 +36,8 @@ pub enum Stop {
     Malformed(String),
     /// Our own fault, or the machine's.
     Failed(String),
+    /// By something outside. A new process may do better.
+    Interrupted(String),
 }
 
 impl Stop {
@@ -103,12 +114,16 @@ impl Layout {
         self.slots.iter().filter(move |slot| slot.set == set)
     }
 
-    pub fn count(&self, kinds: &[BindingKind]) -> u32 {
+    pub fn uniform_buffers(&self) -> u32 {
         self.slots
             .iter()
-            .filter(|slot| kinds.contains(&slot.kind))
+            .filter(|slot| slot.kind == BindingKind::Uniform)
             .map(|slot| slot.count)
             .sum()
+    }
+
+    pub fn storage_buffers(&self) -> u32 {
+        self.slots.iter().map(|slot| slot.count).sum::<u32>() - self.uniform_buffers()
     }
 }
 

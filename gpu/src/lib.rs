@@ -1,6 +1,7 @@
 //! Runs [`Job`]s on Vulkan, wgpu and browser devices, each behind a [`Worker`] that survives the
 //! driver's crashes and hangs.
 
+mod browser;
 mod check;
 mod device;
 mod discover;
@@ -15,8 +16,10 @@ mod protocol;
 mod serve;
 mod unix;
 mod vulkan;
+mod webgpu;
 mod worker;
 
+pub use browser::{Chromium, Link, Session, Tab, repro_page};
 pub use check::{MAX_BYTES, MAX_STEPS, MAX_TIMED};
 pub use device::{Address, Backend, Device};
 pub use discover::{Discovery, discover};

@@ -1,10 +1,36 @@
 //! Serialises bulk data as blocks of bytes rather than number by number.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
-use serde_bytes::{ByteBuf, Bytes};
+
+/// Bytes as they are, or as base 64 in JSON.
+struct Block<T>(T);
+
+impl Serialize for Block<&[u8]> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() {
+            to.serialize_str(&BASE64_STANDARD.encode(self.0))
+        } else {
+            to.serialize_bytes(self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Block<Vec<u8>> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if from.is_human_readable() {
+            BASE64_STANDARD
+                .decode(String::deserialize(from)?)
+                .map(Self)
+                .map_err(Error::custom)
+        } else {
+            serde_bytes::deserialize(from).map(Self)
+        }
+    }
+}
 
 /// The shortest start of `bytes` from which the rest follows by repeating its last four bytes.
-pub fn head(bytes: &[u8]) -> &[u8] {
+fn head(bytes: &[u8]) -> &[u8] {
     let mut end = bytes.len();
     for step in [1 << 16, 1 << 8, 1] {
         while end >= step + 4 && bytes[end - step..end] == bytes[end - step - 4..end - 4] {
@@ -35,12 +61,12 @@ pub mod contents {
     use super::*;
 
     pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
-        (Bytes::new(head(bytes)), bytes.len()).serialize(to)
+        (Block(head(bytes)), bytes.len()).serialize(to)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
-        let (head, size) = <(ByteBuf, usize)>::deserialize(from)?;
-        extend(head.into_vec(), size).ok_or_else(|| Error::custom("impossible buffer size"))
+        let (head, size) = <(Block<Vec<u8>>, usize)>::deserialize(from)?;
+        extend(head.0, size).ok_or_else(|| Error::custom("impossible buffer size"))
     }
 }
 
@@ -48,13 +74,13 @@ pub mod reads {
     use super::*;
 
     pub fn serialize<S: Serializer>(reads: &[Vec<u8>], to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(reads.iter().map(|read| Bytes::new(read)))
+        to.collect_seq(reads.iter().map(|read| Block(read.as_slice())))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<u8>>, D::Error> {
         Ok(Vec::deserialize(from)?
             .into_iter()
-            .map(ByteBuf::into_vec)
+            .map(|Block(read)| read)
             .collect())
     }
 }
@@ -63,10 +89,10 @@ pub mod words {
     use super::*;
 
     pub fn serialize<S: Serializer>(words: &[u32], to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(bytemuck::cast_slice(words))
+        Block(bytemuck::cast_slice(words)).serialize(to)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
-        Ok(bytemuck::pod_collect_to_vec(&ByteBuf::deserialize(from)?))
+        Ok(bytemuck::pod_collect_to_vec(&Block::deserialize(from)?.0))
     }
 }

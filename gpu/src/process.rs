@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
@@ -34,10 +36,12 @@ pub struct Process {
     status: Option<ExitStatus>,
     requests: Sender<Vec<u8>>,
     replies: Receiver<Reply>,
+    greeted: Arc<AtomicBool>,
     /// Standard output and error. Unlike a pipe, a file holds all of a job's words by the time its
     /// answer arrives, and never makes the driver wait.
     log: File,
     printed: Vec<u8>,
+    folder: Option<PathBuf>,
     /// Whether the last request got past compiling.
     pub compiled: bool,
 }
@@ -85,19 +89,38 @@ impl Process {
             .expect("both are piped");
         let (requests, outbox) = mpsc::channel();
         let (inbox, replies) = mpsc::channel();
+        let greeted = Arc::new(AtomicBool::new(false));
         let process = Self {
+            greeted: Arc::clone(&greeted),
             child,
             status: None,
             requests,
             replies,
             log,
             printed: Vec::new(),
+            folder: None,
             compiled: false,
         };
         std::thread::Builder::new()
-            .spawn(move || relay(pipes, outbox, inbox))
+            .spawn(move || relay(pipes, outbox, inbox, &greeted))
             .map_err(cannot)?;
         Ok(process)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !unix::has_exited(self.id())
+    }
+
+    pub fn has_greeted(&self) -> bool {
+        self.greeted.load(Ordering::Relaxed)
+    }
+
+    /// The error for a program that ended before it became a worker.
+    pub fn no_worker(&mut self, launcher: &Launcher, status: ExitStatus) -> Error {
+        Error::Spawn {
+            program: launcher.program.clone(),
+            reason: with_last_line(status, &self.take_printed()),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -115,6 +138,7 @@ impl Process {
         let answer = loop {
             match self.replies.recv_timeout(left.min(TICK)) {
                 Ok(Reply::Compiled) => self.compiled = true,
+                Ok(Reply::MadeFolder(folder)) => self.folder = Some(folder),
                 Ok(reply) => break Ok(reply),
                 Err(RecvTimeoutError::Disconnected) => break Err(Silence::Died(self.end())),
                 Err(RecvTimeoutError::Timeout) if left <= TICK => {
@@ -166,6 +190,19 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.end();
+        if let Some(folder) = &self.folder {
+            remove_folder(folder);
+        }
+    }
+}
+
+/// Removes a folder in which dying processes may still be writing.
+pub fn remove_folder(folder: &Path) {
+    for _ in 0..20 {
+        if std::fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 
@@ -174,6 +211,7 @@ fn relay(
     (mut input, output): (ChildStdin, ChildStdout),
     requests: Receiver<Vec<u8>>,
     replies: Sender<Reply>,
+    greeted: &AtomicBool,
 ) -> Option<()> {
     let mut output = BufReader::new(output);
     let mut line = Vec::new();
@@ -184,11 +222,12 @@ fn relay(
             .ok()
             .filter(|&length| length > 0)?;
     }
+    greeted.store(true, Ordering::Relaxed);
     for request in requests {
         input.write_all(&request).ok()?;
         loop {
             let reply = postcard::from_bytes(&read_frame(&mut output).ok()?).ok()?;
-            let is_progress = matches!(reply, Reply::Compiled);
+            let is_progress = matches!(reply, Reply::Compiled | Reply::MadeFolder(_));
             replies.send(reply).ok()?;
             if !is_progress {
                 break;

@@ -31,12 +31,16 @@ pub enum Reply {
     Opened,
     /// Progress: the answer is still to come.
     Compiled,
+    /// Progress: a folder to remove when the process has ended.
+    MadeFolder(std::path::PathBuf),
     Ran {
         output: Output,
         leaked: bool,
     },
     Translated(Job),
     Stopped(Stop),
+    /// A refusal after which the process has to be replaced.
+    RejectedForGood(String),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -6,17 +6,16 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Mutex, mpsc};
 
+use crate::browser::{Headless, close_headless};
 use crate::check::Totals;
 use crate::engine::{Engine, Stop};
 use crate::protocol::{GREETING, Reply, Request, encode, read_frame};
-use crate::{Backend, Device, Job, Options, Outcome, device, icd, unix, vulkan};
+use crate::{Backend, Device, Job, Options, Outcome, device, icd, unix, vulkan, webgpu};
 
 /// Compilers recurse, and a stack that we made too small would look like their crash.
 const STACK_BYTES: usize = 256 << 20;
 /// How far the process may grow, beyond what its jobs explain, before it is replaced.
 const LEAK_BYTES: u64 = 256 << 20;
-/// Leaks of device memory and handles do not show in the process's size.
-const MAX_JOBS: u64 = 50_000;
 
 static PANIC: Mutex<Option<Stop>> = Mutex::new(None);
 
@@ -38,6 +37,7 @@ pub fn serve_worker() -> ! {
             let mut server = Server {
                 output,
                 engine: None,
+                twins: Vec::new(),
                 jobs: 0,
                 resident_at_start: 0,
                 largest_job: 0,
@@ -60,12 +60,17 @@ pub fn serve_worker() -> ! {
     while serving.is_ok() && read_frame(&mut input).is_ok_and(|frame| requests.send(frame).is_ok())
     {
     }
+    exit()
+}
+
+fn exit() -> ! {
+    close_headless();
     unix::exit_with_group()
 }
 
 fn send(output: &mut File, bytes: &[u8]) {
     if output.write_all(bytes).is_err() {
-        unix::exit_with_group();
+        exit();
     }
 }
 
@@ -103,6 +108,8 @@ fn record_panic(panic: &panic::PanicHookInfo) {
 struct Server {
     output: File,
     engine: Option<Box<dyn Engine>>,
+    /// What probing Vulkan found.
+    twins: Vec<Device>,
     jobs: u64,
     resident_at_start: u64,
     largest_job: u64,
@@ -114,9 +121,11 @@ impl Server {
             .map_err(|error| Stop::Failed(format!("unreadable request: {error}")))?;
         drop(frame);
         match (request, &mut self.engine) {
-            (Request::Probe { backend, icd }, _) => probe(backend, icd.as_deref()),
+            (Request::Probe { backend, icd }, _) => {
+                self.probe(backend, icd.as_deref()).map_err(Stop::Failed)
+            }
             (Request::Open(device, options), _) => {
-                self.engine = Some(open(&device, options).map_err(Stop::Failed)?);
+                self.engine = Some(self.open(&device, options).map_err(Stop::Failed)?);
                 self.resident_at_start = unix::peak_resident_bytes();
                 Ok(Reply::Opened)
             }
@@ -124,9 +133,14 @@ impl Server {
                 if fresh {
                     engine.forget_pipelines();
                 }
-                let output = engine.run(&job, &mut || {
+                let output = match engine.run(&job, &mut || {
                     send(&mut self.output, &encode(&Reply::Compiled))
-                })?;
+                }) {
+                    Err(Stop::Outcome(Outcome::Rejected(why))) if !engine.is_usable() => {
+                        return Ok(Reply::RejectedForGood(why));
+                    }
+                    output => output?,
+                };
                 Ok(Reply::Ran {
                     output,
                     leaked: self.has_leaked(&job),
@@ -147,41 +161,64 @@ impl Server {
             .largest_job
             .max(job.buffer_bytes() + Totals::of(&job.commands).read_bytes);
         let allowed = self.resident_at_start + COPIES * self.largest_job + LEAK_BYTES;
-        self.jobs >= MAX_JOBS || unix::peak_resident_bytes() > allowed
+        self.engine
+            .as_ref()
+            .is_some_and(|engine| self.jobs >= engine.max_jobs())
+            || unix::peak_resident_bytes() > allowed
     }
 }
 
-fn probe(backend: Backend, icd: Option<&Path>) -> Result<Reply, Stop> {
-    let mut devices = match (backend, icd) {
-        (Backend::Vulkan, Some(icd)) => {
-            let entry = match vulkan::loader() {
-                Ok(entry) => entry,
-                Err(why) => return Ok(Reply::NoLoader(why)),
-            };
-            let mut devices = vulkan::probe(entry).map_err(Stop::Failed)?;
-            if !devices.is_empty() {
-                let build = icd::build(icd).map_err(Stop::Failed)?;
-                devices
-                    .iter_mut()
-                    .for_each(|device| device.driver_build.clone_from(&build));
+/// The devices of the one Vulkan driver that this process sees.
+fn vulkan_devices(icd: Option<&Path>) -> Result<Option<Vec<Device>>, String> {
+    icd.map(|_| vulkan::probe(vulkan::loader()?)).transpose()
+}
+
+fn start_chromium(output: &mut File) -> Result<Headless, String> {
+    Headless::start(|folder| send(output, &encode(&Reply::MadeFolder(folder))))
+}
+
+impl Server {
+    fn probe(&mut self, backend: Backend, icd: Option<&Path>) -> Result<Reply, String> {
+        let mut devices = match (backend, icd) {
+            (Backend::Vulkan, None) => Vec::new(),
+            (Backend::Vulkan, Some(icd)) => {
+                self.twins = match vulkan::loader() {
+                    Ok(entry) => vulkan::probe(entry)?,
+                    Err(why) => return Ok(Reply::NoLoader(why)),
+                };
+                if !self.twins.is_empty() {
+                    let build = icd::build(icd)?;
+                    self.twins
+                        .iter_mut()
+                        .for_each(|device| device.driver_build.clone_from(&build));
+                }
+                self.twins.clone()
             }
-            devices
+            (Backend::Wgpu, _) => webgpu::probe(icd.and(Some(&self.twins))),
+            (Backend::Browser, _) => vec![start_chromium(&mut self.output)?.device],
+        };
+        for device in &mut devices {
+            device.settings = device::settings();
+            device.address.icd = icd.map(Path::to_owned);
         }
-        _ => Vec::new(),
-    };
-    for device in &mut devices {
-        device.settings = device::settings();
-        device.address.icd = icd.map(Path::to_owned);
+        Ok(Reply::Devices(devices))
     }
-    Ok(Reply::Devices(devices))
-}
 
-fn open(device: &Device, options: Options) -> Result<Box<dyn Engine>, String> {
-    if options.validation {
-        vulkan::require_validation_layer()?;
-    }
-    match device.backend {
-        Backend::Vulkan => Ok(Box::new(vulkan::Vulkan::open(device, options)?)),
-        other => Err(format!("no {other} back end")),
+    fn open(&mut self, device: &Device, options: Options) -> Result<Box<dyn Engine>, String> {
+        if options.validation {
+            vulkan::require_validation_layer()?;
+        }
+        Ok(match device.backend {
+            Backend::Vulkan => Box::new(vulkan::Vulkan::open(device, options)?),
+            Backend::Wgpu => Box::new(webgpu::Wgpu::open(
+                device,
+                vulkan_devices(device.address.icd.as_deref())?.as_deref(),
+            )?),
+            Backend::Browser => {
+                let headless = start_chromium(&mut self.output)?;
+                device::find(std::slice::from_ref(&headless.device), device)?;
+                Box::new(headless)
+            }
+        })
     }
 }

@@ -28,6 +28,17 @@ pub fn exit_with_group() -> ! {
     unsafe { libc::_exit(0) }
 }
 
+/// Asks without waiting for the child, so that its ID stays ours for [`kill_group`].
+pub fn has_exited(child: u32) -> bool {
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: the pointer is to a whole `siginfo_t`, for which zeros are valid too.
+    unsafe {
+        libc::waitid(libc::P_PID, child, info.as_mut_ptr(), flags) != 0
+            || info.assume_init().si_signo != 0
+    }
+}
+
 /// Whether a user, a supervisor or the kernel's memory reclaim ended the process.
 pub fn was_killed(status: ExitStatus) -> bool {
     use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
@@ -108,4 +119,18 @@ pub fn resolve_driver(library: &Path) -> Option<PathBuf> {
         CStr::from_ptr(found.assume_init().dli_fname)
     };
     Some(OsStr::from_bytes(path.to_bytes()).into())
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: takes no pointers and cannot fail.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// Runs `program` with the command's standard input on descriptor 3 and its output on 4.
+pub fn command_with_pipes_on_3_and_4(program: &Path) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command
+        .args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#])
+        .arg(program);
+    command
 }

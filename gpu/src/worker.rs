@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Stop;
 use crate::process::{Process, START_TIMEOUT, Silence, with_last_line, with_words};
 use crate::protocol::{Reply, Request, encode};
-use crate::{Device, Error, Job, Launcher, Outcome, unix};
+use crate::{Backend, Device, Error, Job, Launcher, Outcome, unix};
 
 /// How often a job is started before we give up on workers that keep being killed.
 const ATTEMPTS: u32 = 4;
@@ -61,6 +61,15 @@ impl Worker {
     pub fn run(&mut self, job: &Job, timeout: Duration) -> Result<Outcome, Error> {
         job.check().map_err(Error::Job)?;
         let fresh = std::mem::take(&mut self.fresh);
+        if let Some(tab) = &self.device.address.tab {
+            return match tab.run(job, fresh, timeout, &mut || {}) {
+                Some(Ok(output)) => Ok(Outcome::Done(output)),
+                Some(Err(Stop::Outcome(outcome))) => Ok(outcome),
+                Some(Err(Stop::Malformed(why))) => Err(Error::Job(why)),
+                Some(Err(Stop::Failed(why) | Stop::Interrupted(why))) => Err(Error::Worker(why)),
+                None => Err(Error::BrowserLeft(self.device.to_string())),
+            };
+        }
         match self.ask(
             &Request::Run {
                 job: Cow::Borrowed(job),
@@ -87,6 +96,9 @@ impl Worker {
         timeout: Duration,
     ) -> Result<Result<Job, Outcome>, Error> {
         job.check().map_err(Error::Job)?;
+        if self.device.backend != Backend::Wgpu {
+            return Ok(Err(Outcome::Unsupported("spirv".into())));
+        }
         match self.ask(&Request::Translate(Cow::Borrowed(job)), timeout)? {
             Ok(Reply::Translated(job)) => Ok(Ok(job)),
             Ok(_) => Err(out_of_turn()),
@@ -137,17 +149,16 @@ impl Worker {
         request: &Request,
         timeout: Duration,
     ) -> Result<Result<Reply, Outcome>, Error> {
-        let mut process = match self.process.take() {
+        let mut process = match self.process.take().filter(Process::is_alive) {
             Some(process) => process,
             None => self.open()?,
         };
         let answer = process.ask(encode(request), timeout);
         self.printed = process.take_printed();
-        let stage = if process.compiled {
-            "while running"
-        } else {
-            "while compiling"
-        };
+        if self.device.backend == Backend::Browser {
+            self.printed = crate::browser::about_the_gpu(&self.printed);
+        }
+        let stage = stage(process.compiled);
         let told = |what: String| with_words(what, &self.printed);
         let outcome = match answer {
             Err(Silence::Died(status)) if unix::was_killed(status) => {
@@ -156,10 +167,12 @@ impl Worker {
             Err(Silence::Died(status)) => Outcome::Crash(told(format!("{status} {stage}"))),
             Err(Silence::TimedOut) => Outcome::Hang(told(format!("no answer {stage}"))),
             Ok(Reply::Stopped(Stop::Failed(why))) => return Err(Error::Worker(why)),
+            Ok(Reply::Stopped(Stop::Interrupted(why))) => return Err(Error::Killed(why)),
             Ok(Reply::Stopped(Stop::Outcome(Outcome::Crash(why)))) => Outcome::Crash(told(why)),
             Ok(Reply::Stopped(Stop::Outcome(Outcome::DeviceLost(why)))) => {
                 Outcome::DeviceLost(told(why))
             }
+            Ok(Reply::RejectedForGood(why)) => Outcome::Rejected(told(why)),
             Ok(reply) => {
                 self.process = Some(process);
                 match reply {
@@ -224,6 +237,9 @@ impl Worker {
             Err(Silence::Died(status)) if unix::was_killed(status) => {
                 return Err(Error::Killed(status.to_string()));
             }
+            Err(Silence::Died(status)) if !process.has_greeted() => {
+                return Err(process.no_worker(&self.launcher, status));
+            }
             Err(Silence::Died(status)) => with_last_line(status, &process.take_printed()),
             Err(Silence::TimedOut) => format!("no answer in {START_TIMEOUT:?}"),
         };
@@ -231,6 +247,14 @@ impl Worker {
             device: self.device.to_string(),
             reason,
         })
+    }
+}
+
+pub(crate) fn stage(compiled: bool) -> &'static str {
+    if compiled {
+        "while running"
+    } else {
+        "while compiling"
     }
 }
 

@@ -3,6 +3,7 @@
 //! The device lives until its process ends, so only what jobs replace is ever destroyed.
 
 mod features;
+mod interface;
 mod memory;
 mod module;
 mod physical;

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::engine::{Stop, within};
+use crate::engine::{Layout, Stop, within};
 use crate::{Constant, Device, Pipeline};
 
 const MAGIC: u32 = 0x0723_0203;
@@ -14,8 +14,8 @@ const OP_CONSTANT: u32 = 43;
 const OP_CONSTANT_COMPOSITE: u32 = 44;
 const OP_SPEC_CONSTANT: u32 = 50;
 const OP_SPEC_CONSTANT_COMPOSITE: u32 = 51;
-const OP_FUNCTION: u32 = 54;
-const OP_DECORATE: u32 = 71;
+pub const OP_FUNCTION: u32 = 54;
+pub const OP_DECORATE: u32 = 71;
 const OP_EXECUTION_MODE_ID: u32 = 331;
 const GL_COMPUTE: u32 = 5;
 const LOCAL_SIZE: u32 = 17;
@@ -91,7 +91,28 @@ fn need(device: &Device, any: &[&str]) -> Result<(), Stop> {
     }
 }
 
-pub fn check(words: &[u32], pipeline: &Pipeline, device: &Device) -> Result<(), Stop> {
+pub struct Instructions<'a>(&'a [u32]);
+
+impl<'a> Instructions<'a> {
+    /// The opcode and its operands.
+    pub fn next(&mut self) -> Result<Option<(u32, &'a [u32])>, Stop> {
+        let Some(&first) = self.0.first() else {
+            return Ok(None);
+        };
+        let Some(([_, operands @ ..], rest)) = self.0.split_at_checked(first as usize >> 16) else {
+            return Err(Stop::Malformed("the SPIR-V module is cut short".into()));
+        };
+        self.0 = rest;
+        Ok(Some((first & 0xffff, operands)))
+    }
+}
+
+pub fn check(
+    words: &[u32],
+    pipeline: &Pipeline,
+    layout: &Layout,
+    device: &Device,
+) -> Result<(), Stop> {
     let [MAGIC, version, _, _, _, body @ ..] = words else {
         return Err(Stop::Malformed("the shader is not SPIR-V".into()));
     };
@@ -102,11 +123,12 @@ pub fn check(words: &[u32], pipeline: &Pipeline, device: &Device) -> Result<(), 
         6 => need(device, &["vulkan1.3"])?,
         minor => return Err(Stop::unsupported(format!("SPIR-V 1.{minor}"))),
     }
-    let size = workgroup_size(body, pipeline, device)?;
+    let (entry, size) = entry_point(Instructions(body), pipeline, device)?;
+    super::interface::check(Instructions(body), entry, layout)?;
     for (size, limit) in size.into_iter().zip(device.max_workgroup_size) {
         within("invocations along a workgroup's side", size, limit)?;
     }
-    let invocations: u64 = size.into_iter().map(u64::from).product();
+    let invocations: u64 = size.into_iter().map(u64::from).fold(1, u64::saturating_mul);
     within(
         "invocations in a workgroup",
         invocations,
@@ -125,21 +147,19 @@ pub fn check(words: &[u32], pipeline: &Pipeline, device: &Device) -> Result<(), 
     }
 }
 
-/// Reads the declarations, checking capabilities on the way. A side that only an expression gives is 1.
-fn workgroup_size(
-    mut rest: &[u32],
+/// The entry point's ID and workgroup size, in which a side that only an expression gives is 1.
+/// Checks capabilities on the way.
+fn entry_point(
+    mut instructions: Instructions,
     pipeline: &Pipeline,
     device: &Device,
-) -> Result<[u32; 3], Stop> {
+) -> Result<(u32, [u32; 3]), Stop> {
     let name = [pipeline.entry_point.as_bytes(), &[0]].concat();
     let (mut entry, mut built_in, mut size, mut size_ids) = (None, None, [1; 3], None);
     let mut values = HashMap::new();
-    while let Some(&first) = rest.first().filter(|&&first| first & 0xffff != OP_FUNCTION) {
-        let Some(([_, operands @ ..], after)) = rest.split_at_checked(first as usize >> 16) else {
-            return Err(Stop::Malformed("the SPIR-V module is cut short".into()));
-        };
-        rest = after;
-        match (first & 0xffff, operands) {
+    while let Some(instruction) = instructions.next()? {
+        match instruction {
+            (OP_FUNCTION, _) => break,
             (OP_CAPABILITY, &[capability]) => need(device, features_for(capability))?,
             (OP_ENTRY_POINT, [GL_COMPUTE, id, text @ ..])
                 if bytemuck::cast_slice(text).starts_with(&name) =>
@@ -177,15 +197,18 @@ fn workgroup_size(
             _ => {}
         }
     }
-    if entry.is_none() {
+    let Some(entry) = entry else {
         return Err(Stop::Malformed(format!(
             "the shader has no compute entry point {:?}",
             pipeline.entry_point
         )));
-    }
-    Ok(size_ids.map_or(size, |ids| {
-        ids.map(|id| values.get(&id).copied().unwrap_or(1))
-    }))
+    };
+    Ok((
+        entry,
+        size_ids.map_or(size, |ids| {
+            ids.map(|id| values.get(&id).copied().unwrap_or(1))
+        }),
+    ))
 }
 
 pub fn bits(constant: Constant) -> u32 {

@@ -9,9 +9,6 @@ use super::{Context, failed, module};
 use crate::engine::{Layout, Plan, Stop, bindable, within};
 use crate::{BindingKind, Pipeline, Range, Shader};
 
-const STORAGE: &[BindingKind] = &[BindingKind::Storage, BindingKind::ReadOnlyStorage];
-const UNIFORM: &[BindingKind] = &[BindingKind::Uniform];
-
 fn descriptor_type(kind: BindingKind) -> vk::DescriptorType {
     match kind {
         BindingKind::Storage | BindingKind::ReadOnlyStorage => vk::DescriptorType::STORAGE_BUFFER,
@@ -35,7 +32,7 @@ impl Compiled {
         let Shader::Spirv(words) = &pipeline.shader else {
             return Err(Stop::unsupported("wgsl"));
         };
-        module::check(words, pipeline, &context.described)?;
+        module::check(words, pipeline, layout, &context.described)?;
         let mut compiled = Self::with_layout(context, layout)?;
 
         let values: Vec<u32> = pipeline
@@ -93,12 +90,12 @@ impl Compiled {
         )?;
         within(
             "storage buffers",
-            layout.count(STORAGE),
+            layout.storage_buffers(),
             limits.max_per_stage_descriptor_storage_buffers,
         )?;
         within(
             "uniform buffers",
-            layout.count(UNIFORM),
+            layout.uniform_buffers(),
             limits.max_per_stage_descriptor_uniform_buffers,
         )?;
         within(

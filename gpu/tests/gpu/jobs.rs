@@ -85,7 +85,7 @@ fn starts_each_job_from_its_own_contents(worker: &mut Worker) {
         contents.iter_mut().take(5).for_each(|byte| *byte ^= 0x55);
         let commands = vec![
             Command::Read(range(1, 0, size as u64)),
-            Command::Read(range(0, 1, 2)),
+            Command::Read(range(0, 0, 2)),
         ];
         let job = Job {
             pipelines: Vec::new(),
@@ -93,7 +93,7 @@ fn starts_each_job_from_its_own_contents(worker: &mut Worker) {
             commands,
         };
         assert!(
-            output(worker, &job).reads == [contents, vec![2, 3]],
+            output(worker, &job).reads == [contents, vec![1, 2]],
             "{size} bytes of {pattern:?}"
         );
     }
@@ -137,7 +137,7 @@ fn times_dispatches(worker: &mut Worker) {
     );
 }
 
-fn validated(device: Device) -> Worker {
+pub fn validated(device: Device) -> Worker {
     Worker::with_options(
         launcher(),
         device,
@@ -158,8 +158,12 @@ fn vulkan_runs_jobs_cleanly_under_the_validation_layers() {
 #[test]
 fn a_race_in_a_job_shows_as_a_validation_error_of_that_job_alone() {
     let mut worker = validated(devices(Backend::Vulkan).remove(0));
-    let mut job = add_job(&worker);
-    job.commands[0] = Command::Dispatch(vec![add_at(0), add_at(0)]);
+    let source = "layout(binding = 0) buffer To { uint to; }; layout(binding = 1) readonly buffer From { uint from; };
+        void main() { to = from; }";
+    let mut job = job_with(glsl(source));
+    let mut back = add_at(0);
+    (back.bindings[0].binding, back.bindings[1].binding) = (1, 0);
+    job.commands[0] = Command::Dispatch(vec![add_at(0), back]);
     worker.run(&job, PATIENCE).unwrap();
     assert!(
         worker

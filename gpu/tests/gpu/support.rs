@@ -156,3 +156,95 @@ pub fn assert_works(worker: &mut Worker) {
     let job = job_with(shader(worker.device().backend, ADD));
     assert_eq!(reads(worker, &job), [[11, 12, 13, 14]]);
 }
+
+/// A real driver behind `unruly.c`.
+pub fn unruly(backend: Backend) -> Device {
+    static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        let real = devices(Backend::Vulkan).remove(0).address.icd.unwrap();
+        let mut manifest: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&real).unwrap()).unwrap();
+        let name = manifest["ICD"]["library_path"].as_str().unwrap();
+        let library = if name.contains('/') {
+            real.with_file_name("").join(name)
+        } else {
+            name.into()
+        };
+        let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let (shim, icd) = (folder.join("unruly.so"), folder.join("unruly.json"));
+        // Under nextest, several processes get here at once.
+        let draft = folder.join(format!("unruly-{}", std::process::id()));
+        let mut cc = std::process::Command::new("cc");
+        cc.args([
+            "-shared",
+            "-fPIC",
+            "tests/gpu/unruly.c",
+            &format!("-DREAL={library:?}"),
+            "-o",
+        ])
+        .arg(&draft);
+        assert!(cc.status().unwrap().success());
+        std::fs::rename(&draft, &shim).unwrap();
+        manifest["ICD"]["library_path"] = shim.to_str().into();
+        std::fs::write(&draft, manifest.to_string()).unwrap();
+        std::fs::rename(&draft, &icd).unwrap();
+        discover(
+            &launcher(),
+            &Discovery {
+                drivers: vec![icd],
+                backends: Vec::new(),
+            },
+        )
+        .unwrap()
+    });
+    DEVICES
+        .iter()
+        .find(|device| device.backend == backend)
+        .unwrap()
+        .clone()
+}
+
+/// The job of [`job_with`], with an order for `unruly.c`.
+pub fn ordering(backend: Backend, order: &str) -> Job {
+    let mut job = job_with(shader(backend, &ADD.replace("main", order)));
+    job.pipelines[0].entry_point = order.into();
+    job
+}
+
+pub fn signal(name: &str, process: u32) {
+    let kill = format!("kill -s {name} {process}");
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let start = std::time::Instant::now();
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "it never happened");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// The live processes that have `mark` in their environment or command line.
+pub fn processes_marked(mark: &str) -> Vec<u32> {
+    let is_marked = |id: &u32| {
+        let holds = |file| {
+            std::fs::read(format!("/proc/{id}/{file}"))
+                .is_ok_and(|text| String::from_utf8_lossy(&text).contains(mark))
+        };
+        holds("environ") || holds("cmdline")
+    };
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(is_marked)
+        .collect()
+}
