@@ -2,8 +2,9 @@
 
 use crate::plan::Plan;
 use crate::script::{Pipeline, Requirement, SubgroupSize};
-use crate::{Position, Problem, Report, Script, Verdict, features};
+use crate::{Position, Problem, Report, Script, Verdict, features, module};
 use gpu::{Device, Job, Outcome, Worker};
+use rspirv::spirv::ExecutionMode;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -47,10 +48,10 @@ impl Bundle {
                     .map_or(Ok(()), |name| Err(lacks(*at, name)))?;
             }
             let modules = self.modules.as_ref().map_err(Problem::clone)?;
-            let pipelines = script.pipelines.iter().zip(modules);
+            let mut pipelines = script.pipelines.iter().zip(modules);
             let on_device = pipelines
                 .clone()
-                .map(|(each, module)| pipeline(&script, each, module, device));
+                .map(|(each, words)| pipeline(&script, each, words, device));
             plan.job.pipelines = on_device.collect::<Result<_, _>>()?;
 
             let robust = Requirement::Feature("robustBufferAccess".into());
@@ -60,13 +61,18 @@ impl Bundle {
                 ..Default::default()
             });
             let asked = Duration::from_millis(script.fence_timeout_ms.unwrap_or(0).into());
-            let output = execute(worker, &plan.job, timeout.max(asked.min(LONGEST_WAIT)));
-            let output = output.map_err(|problem| match problem.verdict {
-                Verdict::Crash => pipelines.clone().find_map(unbound).unwrap_or(problem),
+            let result = execute(worker, &plan.job, timeout.max(asked.min(LONGEST_WAIT))).and_then(
+                |output| {
+                    timings = plan.timings(&output);
+                    plan.check(&output)
+                },
+            );
+            result.map_err(|problem| match problem.verdict {
+                Verdict::Fail | Verdict::Crash => pipelines
+                    .find_map(|(each, words)| excuse(each, words, device))
+                    .unwrap_or(problem),
                 _ => problem,
-            })?;
-            timings = plan.timings(&output);
-            plan.check(&output)
+            })
         });
         Report {
             problem: result.err(),
@@ -79,10 +85,10 @@ impl Bundle {
 fn pipeline(
     script: &Script,
     pipeline: &Pipeline,
-    module: &[u32],
+    words: &[u32],
     device: &Device,
 ) -> Result<gpu::Pipeline, Problem> {
-    if let Some(feature) = features::needed_by(module)
+    if let Some(feature) = module::needs(words)
         .iter()
         .find(|feature| !device.has(feature))
     {
@@ -103,7 +109,7 @@ fn pipeline(
     let subgroup_size = subgroup_size
         .map(|size| size.ok_or_else(|| lacks(pipeline.at, "a choice of subgroup size")));
     Ok(gpu::Pipeline {
-        shader: gpu::Shader::Spirv(module.to_vec()),
+        shader: gpu::Shader::Spirv(words.to_vec()),
         entry_point: pipeline.entry_point.clone(),
         constants: pipeline
             .constants
@@ -114,20 +120,12 @@ fn pipeline(
     })
 }
 
-/// A driver may crash on a descriptor that nothing is bound to, and that is the script's fault.
-fn unbound((pipeline, module): (&Pipeline, &Vec<u32>)) -> Option<Problem> {
-    let is_bound = |slot: &_| {
-        pipeline
-            .bindings
-            .iter()
-            .any(|bound| (bound.set, bound.binding) == *slot)
-    };
-    let (set, binding) = features::used_bindings(module)
-        .into_iter()
-        .find(|slot| !is_bound(slot))?;
-    let message =
-        format!("the shader uses DESCRIPTOR_SET {set} BINDING {binding}: BIND a buffer there");
-    Some(Problem::error(pipeline.at, message))
+/// Why a failure or a crash is not the driver's fault. The CTS has scripts that use this mode without
+/// asking for it, and many pass regardless, so it is no reason to refuse one beforehand.
+fn excuse(pipeline: &Pipeline, words: &[u32], device: &Device) -> Option<Problem> {
+    const FEATURE: &str = "shaderSubgroupUniformControlFlow";
+    let used = module::has_mode(words, ExecutionMode::SubgroupUniformControlFlowKHR);
+    (used && !device.has(FEATURE)).then(|| lacks(pipeline.at, FEATURE))
 }
 
 fn execute(worker: &mut Worker, job: &Job, timeout: Duration) -> Result<gpu::Output, Problem> {
@@ -146,7 +144,10 @@ fn execute(worker: &mut Worker, job: &Job, timeout: Duration) -> Result<gpu::Out
         Ok(Outcome::Unsupported(what)) => (Verdict::Unsupported, format!("needs {what}")),
         Ok(Outcome::Crash(why)) => (Verdict::Crash, why),
         Ok(Outcome::DeviceLost(why)) => (Verdict::Crash, format!("device lost: {why}")),
-        Ok(Outcome::Hang(why)) => (Verdict::Hang, why),
+        Ok(Outcome::Hang(why)) => (
+            Verdict::Hang,
+            format!("past the timeout of {timeout:?}, {why}"),
+        ),
         Err(gpu::Error::Job(why)) => (Verdict::Error, why),
         Err(error) => (Verdict::Error, error.to_string()),
     };

@@ -1,8 +1,7 @@
-//! Device features: Vulkan's names, Amber's names, and which of them a module needs.
+//! Device features: Vulkan's names, Amber's names, and what upstream Amber does with them.
 
 use crate::script::Requirement;
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 /// The members of `VkPhysicalDeviceFeatures`, which Amber names with no prefix.
 const CORE: &str = "robustBufferAccess fullDrawIndexUint32 imageCubeArray independentBlend \
@@ -23,7 +22,7 @@ const CORE: &str = "robustBufferAccess fullDrawIndexUint32 imageCubeArray indepe
 
 const OPERATIONS: &str = "SubgroupSupportedOperations";
 const STAGES: &str = "SubgroupSupportedStages";
-const ZERO_INITIALIZE: &str = "shaderZeroInitializeWorkgroupMemory";
+pub const ZERO_INITIALIZE: &str = "shaderZeroInitializeWorkgroupMemory";
 
 /// What upstream Amber does when a script asks for a member of a group.
 #[derive(Clone, Copy, PartialEq)]
@@ -195,142 +194,4 @@ pub fn declare(features: &BTreeSet<String>) -> (Vec<Requirement>, Vec<String>) {
             .map(|name| Requirement::DeviceExtension(name.into())),
     );
     (lines, lacking.into_iter().collect())
-}
-
-fn of_capability(capability: Capability) -> Option<&'static str> {
-    use Capability::*;
-    Some(match capability {
-        Int8 => "shaderInt8",
-        Int16 => "shaderInt16",
-        Int64 => "shaderInt64",
-        Float16 => "shaderFloat16",
-        Float64 => "shaderFloat64",
-        StorageBuffer8BitAccess => "storageBuffer8BitAccess",
-        UniformAndStorageBuffer8BitAccess => "uniformAndStorageBuffer8BitAccess",
-        StoragePushConstant8 => "storagePushConstant8",
-        StorageBuffer16BitAccess => "storageBuffer16BitAccess",
-        UniformAndStorageBuffer16BitAccess => "uniformAndStorageBuffer16BitAccess",
-        StoragePushConstant16 => "storagePushConstant16",
-        VariablePointers => "variablePointers",
-        VariablePointersStorageBuffer => "variablePointersStorageBuffer",
-        VulkanMemoryModel => "vulkanMemoryModel",
-        VulkanMemoryModelDeviceScope => "vulkanMemoryModelDeviceScope",
-        PhysicalStorageBufferAddresses => "bufferDeviceAddress",
-        WorkgroupMemoryExplicitLayoutKHR => "workgroupMemoryExplicitLayout",
-        WorkgroupMemoryExplicitLayout8BitAccessKHR => "workgroupMemoryExplicitLayout8BitAccess",
-        WorkgroupMemoryExplicitLayout16BitAccessKHR => "workgroupMemoryExplicitLayout16BitAccess",
-        DotProduct => "shaderIntegerDotProduct",
-        GroupNonUniform => "subgroupBasic",
-        GroupNonUniformVote => "subgroupVote",
-        GroupNonUniformArithmetic => "subgroupArithmetic",
-        GroupNonUniformBallot => "subgroupBallot",
-        GroupNonUniformShuffle => "subgroupShuffle",
-        GroupNonUniformShuffleRelative => "subgroupShuffleRelative",
-        GroupNonUniformClustered => "subgroupClustered",
-        GroupNonUniformQuad => "subgroupQuad",
-        _ => return None,
-    })
-}
-
-/// Each instruction's opcode and operand words, up to the first malformed one.
-fn instructions(module: &[u32]) -> impl Iterator<Item = (Option<Op>, &[u32])> {
-    let mut rest = module.get(5..).unwrap_or_default();
-    std::iter::from_fn(move || {
-        let (instruction, after) = rest.split_at_checked(*rest.first()? as usize >> 16)?;
-        rest = after;
-        let (first, operands) = instruction.split_first()?;
-        Some((Op::from_u32(first & 0xffff), operands))
-    })
-}
-
-/// The set and binding of each descriptor that the module's code reaches into.
-pub fn used_bindings(module: &[u32]) -> BTreeSet<(u32, u32)> {
-    const SET: u32 = Decoration::DescriptorSet as u32;
-    const BINDING: u32 = Decoration::Binding as u32;
-    let mut slots: HashMap<u32, (u32, u32)> = HashMap::new();
-    let mut used = BTreeSet::new();
-    for instruction in instructions(module) {
-        match instruction {
-            (Some(Op::Decorate), &[id, SET, set]) => slots.entry(id).or_default().0 = set,
-            (Some(Op::Decorate), &[id, BINDING, binding]) => {
-                slots.entry(id).or_default().1 = binding
-            }
-            (Some(Op::AccessChain | Op::Load | Op::ArrayLength), [_, _, base, ..]) => {
-                used.extend(slots.get(base))
-            }
-            _ => {}
-        }
-    }
-    used
-}
-
-/// The features without which a device may not be given `module`.
-pub fn needed_by(module: &[u32]) -> BTreeSet<String> {
-    const WORKGROUP: u32 = StorageClass::Workgroup as u32;
-    let mut needs = BTreeSet::new();
-    // Which atomics a device has depends on the type and on the memory, and no capability says both.
-    let mut guarded_types = HashMap::new();
-    let mut guarded_pointers: HashMap<u32, String> = HashMap::new();
-    for (opcode, operands) in instructions(module) {
-        let Some(opcode) = opcode else { continue };
-        let atomic =
-            |pointer, operation| Some(format!("{}{operation}", guarded_pointers.get(pointer)?));
-        let need = match (opcode, operands) {
-            (Op::Capability, &[capability]) => Capability::from_u32(capability)
-                .and_then(of_capability)
-                .map(String::from),
-            (Op::ExecutionMode, &[_, mode])
-                if mode == ExecutionMode::MaximallyReconvergesKHR as u32 =>
-            {
-                Some("shaderMaximalReconvergence".into())
-            }
-            (Op::TypeInt, &[id, 64, _]) => {
-                guarded_types.insert(id, "Int64".into());
-                None
-            }
-            (Op::TypeFloat, &[id, width]) => {
-                guarded_types.insert(id, format!("Float{width}"));
-                None
-            }
-            (Op::TypePointer, &[id, class, pointee]) => {
-                let memory = if class == WORKGROUP {
-                    "Shared"
-                } else {
-                    "Buffer"
-                };
-                let name = |ty| (id, format!("shader{memory}{ty}Atomic"));
-                guarded_pointers.extend(guarded_types.get(&pointee).map(name));
-                None
-            }
-            (
-                Op::Variable
-                | Op::AccessChain
-                | Op::InBoundsAccessChain
-                | Op::PtrAccessChain
-                | Op::FunctionParameter
-                | Op::ConvertUToPtr
-                | Op::Bitcast
-                | Op::CopyObject
-                | Op::Load
-                | Op::Select
-                | Op::Phi,
-                &[ty, id, ref rest @ ..],
-            ) => {
-                guarded_pointers.extend(guarded_pointers.get(&ty).map(|name| (id, name.clone())));
-                (opcode == Op::Variable && matches!(rest, [WORKGROUP, _]))
-                    .then(|| ZERO_INITIALIZE.into())
-            }
-            (Op::AtomicStore, [pointer, ..]) => atomic(pointer, "s"),
-            (Op::AtomicFAddEXT, [_, _, pointer, ..]) => atomic(pointer, "Add"),
-            (Op::AtomicFMinEXT | Op::AtomicFMaxEXT, [_, _, pointer, ..]) => {
-                atomic(pointer, "MinMax")
-            }
-            (_, [_, _, pointer, ..]) if (Op::AtomicLoad..=Op::AtomicXor).contains(&opcode) => {
-                atomic(pointer, "s")
-            }
-            _ => None,
-        };
-        needs.extend(need);
-    }
-    needs
 }

@@ -288,15 +288,14 @@ impl Member {
                 ));
             }
         };
-        if let Some(stride) = self.array_stride {
-            if !matches!(self.ty, Type::Numeric(Numeric { array: true, .. }))
-                || !layout.end_at(stride)
-            {
-                return Err(format!(
-                    "{} is no array whose elements fit its ARRAY_STRIDE",
-                    self.name
-                ));
-            }
+        if let Some(stride) = self.array_stride
+            && (!matches!(self.ty, Type::Numeric(Numeric { array: true, .. }))
+                || !layout.end_at(stride))
+        {
+            return Err(format!(
+                "{} is no array whose elements fit its ARRAY_STRIDE",
+                self.name
+            ));
         }
         Ok(layout)
     }
@@ -349,7 +348,7 @@ impl Layout {
             if !layout.end_at(stride) {
                 return Err("its members do not fit its STRIDE".into());
             }
-        } else if rules == Rules::Std140 && layout.size % 16 != 0 {
+        } else if rules == Rules::Std140 && !layout.size.is_multiple_of(16) {
             layout.end_at(layout.size.next_multiple_of(16));
         }
         if rules == Rules::Std140 {

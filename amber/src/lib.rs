@@ -14,6 +14,7 @@ mod features;
 mod layout;
 mod limits;
 mod load;
+mod module;
 mod parse;
 mod plan;
 mod print;

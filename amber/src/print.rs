@@ -103,6 +103,10 @@ fn shader(f: &mut Formatter, shader: &Shader) -> fmt::Result {
         "SHADER compute {name} {language} TARGET_ENV {target_env}"
     )?;
     match &shader.code {
+        // Upstream Amber loops forever on a blank after the last byte, even a line's end.
+        Code::Text { text, .. } if *language == Language::Hex => {
+            writeln!(f, "\n{}END", text.trim_end())
+        }
         Code::Text { text, .. } => writeln!(f, "\n{}\nEND", text.trim_end()),
         Code::File(file) => writeln!(f, " FILE {}", path(file)),
     }

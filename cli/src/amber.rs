@@ -33,35 +33,62 @@ pub fn run(mut args: Args, format: Format) -> Result<Exit> {
     let files = amber::find(&args.paths)?;
     let junit = args.junit.as_ref().map(|path| {
         // `--junit *.amber` must not cost the first script.
-        let is_script = path.extension().is_some_and(|name| name.eq_ignore_ascii_case("amber"));
-        ensure!(!is_script, "--junit would overwrite {}; name an .xml file", path.display());
+        let is_script = path
+            .extension()
+            .is_some_and(|name| name.eq_ignore_ascii_case("amber"));
+        ensure!(
+            !is_script,
+            "--junit would overwrite {}; name an .xml file",
+            path.display()
+        );
         File::create(path).with_context(|| format!("cannot write {}", path.display()))
     });
     let junit = junit.transpose()?;
     let results = run_here(&mut args, &files)?;
     if let Some(mut file) = junit {
-        file.write_all(junit::xml(&results).as_bytes()).context("cannot write the JUnit file")?;
+        file.write_all(junit::xml(&results).as_bytes())
+            .context("cannot write the JUnit file")?;
     }
     results.print(format)?;
     Ok(results.exit())
 }
 
 fn run_here(args: &mut Args, files: &[PathBuf]) -> Result<Results> {
-    let Args { selection, workers, .. } = args;
+    let Args {
+        selection, workers, ..
+    } = args;
     ensure!(
-        selection.backends.iter().all(|&backend| backend == Backend::Vulkan),
+        selection
+            .backends
+            .iter()
+            .all(|&backend| backend == Backend::Vulkan),
         "Amber files run on Vulkan only; leave --backend out"
     );
     selection.backends = vec![Backend::Vulkan];
     let launcher = Launcher::current_exe()?;
     let (selected, scripts) = std::thread::scope(|scope| {
         let loading = scope.spawn(|| amber::load(files));
-        (selection.select(&launcher), loading.join().expect("loading does not panic"))
+        (
+            selection.select(&launcher),
+            loading.join().expect("loading does not panic"),
+        )
     });
-    let devices: Vec<_> = selected?.into_iter().map(|selected| selected.device).collect();
+    let devices: Vec<_> = selected?
+        .into_iter()
+        .map(|selected| selected.device)
+        .collect();
     Ok(Results {
-        reports: amber::run_all(&scripts, &launcher, &devices, workers.jobs().try_into()?, workers.timeout),
-        files: files.iter().map(|file| file.display().to_string()).collect(),
+        reports: amber::run_all(
+            &scripts,
+            &launcher,
+            &devices,
+            workers.jobs().try_into()?,
+            workers.timeout,
+        ),
+        files: files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect(),
         devices: devices.iter().map(ToString::to_string).collect(),
     })
 }

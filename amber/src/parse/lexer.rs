@@ -233,7 +233,8 @@ impl<'a> Lexer<'a> {
     /// The lines after this one up to `END`, and the number of the first.
     ///
     /// Upstream Amber stops at any three letters `END`. We pass over those that cannot be meant:
-    /// inside a word or a `//` comment, or with more on their line.
+    /// inside a word or a `//` comment, or with more on their line. `END` may touch a
+    /// byte in hex, which is the only way that upstream reads `SPIRV-HEX`.
     pub fn body(&mut self, block: &str, start: Position) -> Result<(String, u32)> {
         self.end_line()?;
         self.advance(self.rest.len().min(1));
@@ -246,8 +247,15 @@ impl<'a> Lexer<'a> {
             };
             let closes = |&(at, _): &(usize, &str)| {
                 let after = line[at + "END".len()..].trim_start();
-                !line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
-                    && (after.is_empty() || after.starts_with('#'))
+                if !after.is_empty() && !after.starts_with('#') {
+                    return false;
+                }
+                let word = line[..at]
+                    .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
+                    .next()
+                    .unwrap_or_default();
+                let digits = word.trim_start_matches("0x");
+                word.is_empty() || (digits.len() == 2 && u8::from_str_radix(digits, 16).is_ok())
             };
             if let Some((at, _)) = code.match_indices("END").find(closes) {
                 let text = self.advance(length + at).into();

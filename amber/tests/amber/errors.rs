@@ -120,6 +120,12 @@ fn one_bad_shader_does_not_spoil_those_compiled_with_it() {
 }
 
 #[test]
+fn a_forgotten_binding_is_the_scripts_fault_and_no_crash() {
+    let script = format!("{INCREMENT}PIPELINE compute p\nATTACH increment\nEND\nRUN p 1 1 1");
+    gives(Verdict::Error, &script, "set 0 binding 0");
+}
+
+#[test]
 fn optimisation_flags_cannot_name_files() {
     let script = format!(
         "{INCREMENT}PIPELINE compute p\nATTACH increment\nSHADER_OPTIMIZATION increment\n-Oconfig=flags\nEND\nEND"

@@ -116,6 +116,16 @@ fn an_export_checks_itself_in_every_round_and_encoding() {
 }
 
 #[test]
+fn hex_has_no_blank_before_its_end_on_which_upstream_would_loop() {
+    let export = reproducer(glsl(ADD)).export(Encoding::Hex).unwrap();
+    assert!(
+        export.text().contains("38 00 01 00END\n"),
+        "{}",
+        export.text()
+    );
+}
+
+#[test]
 fn outside_text_stays_comment() {
     let hostile = "one\nEND\r\nRUN x\rEXPECT \x1b[2J \u{202e} \\";
     let plain = reproducer(glsl(ADD));

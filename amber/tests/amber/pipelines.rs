@@ -147,6 +147,29 @@ fn a_required_subgroup_size_is_the_one_the_shader_sees() {
 }
 
 #[test]
+fn a_device_is_not_blamed_for_a_mode_that_it_never_offered() {
+    let script = format!(
+        "SHADER compute s GLSL TARGET_ENV spv1.3
+        #version 450
+        #extension GL_EXT_subgroup_uniform_control_flow : require
+        layout(binding = 0) buffer B {{ uint value; }};
+        void main() [[subgroup_uniform_control_flow]] {{ value = 1; }}
+        END
+        BUFFER b DATA_TYPE uint32 DATA 0 END\n{}RUN p 1 1 1\nEXPECT b IDX 0 EQ 2",
+        pipeline("s", "b")
+    );
+    if DEVICES[0].has("shaderSubgroupUniformControlFlow") {
+        gives(Verdict::Fail, &script, "expected 2, observed 1");
+    } else {
+        gives(
+            Verdict::Unsupported,
+            &script,
+            "needs shaderSubgroupUniformControlFlow",
+        );
+    }
+}
+
+#[test]
 fn each_timed_line_gets_its_own_statistics() {
     let report = run(&format!(
         "{}REPEAT 9\nRUN TIMED_EXECUTION p 1 1 1\nRUN p 1 1 1\nRUN TIMED_EXECUTION p 2 1 1\nEND",

@@ -18,7 +18,10 @@ pub struct Results {
 
 /// `file:line:column: message`, which editors and terminals turn into a link.
 pub fn located(file: &str, problem: &Problem) -> String {
-    format!("{file}:{}{problem}", if problem.at.is_some() { "" } else { " " })
+    format!(
+        "{file}:{}{problem}",
+        if problem.at.is_some() { "" } else { " " }
+    )
 }
 
 fn time(nanoseconds: f64) -> String {
@@ -29,22 +32,43 @@ fn time(nanoseconds: f64) -> String {
 }
 
 pub fn timing(file: &str, timing: &Timing) -> String {
-    let Timing { line, pipeline, runs, .. } = timing;
-    let [min, median, max, spread] = [timing.min_ns, timing.median_ns, timing.max_ns, timing.spread_ns].map(time);
+    let Timing {
+        line,
+        pipeline,
+        runs,
+        ..
+    } = timing;
+    let [min, median, max, spread] = [
+        timing.min_ns,
+        timing.median_ns,
+        timing.max_ns,
+        timing.spread_ns,
+    ]
+    .map(time);
     let plural = if *runs == 1 { "" } else { "s" };
-    format!("{file}:{line}: {pipeline}, {runs} run{plural}: minimum {min}, median {median}, maximum {max}, spread {spread}")
+    format!(
+        "{file}:{line}: {pipeline}, {runs} run{plural}: minimum {min}, median {median}, maximum {max}, spread {spread}"
+    )
 }
 
 impl Results {
     /// Each file, device and report.
     fn entries(&self) -> impl Iterator<Item = (&String, &String, &Report)> {
         let rows = self.files.iter().zip(&self.reports);
-        rows.flat_map(|(file, row)| self.devices.iter().zip(row).map(move |(device, report)| (file, device, report)))
+        rows.flat_map(|(file, row)| {
+            self.devices
+                .iter()
+                .zip(row)
+                .map(move |(device, report)| (file, device, report))
+        })
     }
 
     pub fn exit(&self) -> Exit {
         let verdicts = self.entries().map(|(_, _, report)| report.verdict());
-        match verdicts.filter(|&verdict| verdict != Verdict::Unsupported).max() {
+        match verdicts
+            .filter(|&verdict| verdict != Verdict::Unsupported)
+            .max()
+        {
             None | Some(Verdict::Pass) => Exit::Done,
             Some(Verdict::Error) => Exit::BadInput,
             Some(_) => Exit::CheckFailed,
@@ -74,18 +98,26 @@ impl Results {
     }
 
     fn print_table(&self) {
-        let labels: Vec<_> = (1..=self.devices.len()).map(|number| format!("[{number}]")).collect();
+        let labels: Vec<_> = (1..=self.devices.len())
+            .map(|number| format!("[{number}]"))
+            .collect();
         for (label, device) in labels.iter().zip(&self.devices) {
             say!("{label} {device}");
         }
         say!();
         let header: Vec<_> = labels.iter().map(String::as_str).chain(["FILE"]).collect();
         let row = |(file, row): (&String, &Vec<Report>)| {
-            row.iter().map(|report| report.verdict().to_string()).chain([file.clone()]).collect()
+            row.iter()
+                .map(|report| report.verdict().to_string())
+                .chain([file.clone()])
+                .collect()
         };
         output::table(&header, self.files.iter().zip(&self.reports).map(row));
 
-        if self.entries().any(|(_, _, report)| report.problem.is_some() || !report.timings.is_empty()) {
+        if self
+            .entries()
+            .any(|(_, _, report)| report.problem.is_some() || !report.timings.is_empty())
+        {
             say!();
         }
         for (file, row) in self.files.iter().zip(&self.reports) {
@@ -95,7 +127,10 @@ impl Results {
         for (_, _, report) in self.entries() {
             *counts.entry(report.verdict()).or_insert(0) += 1;
         }
-        let counts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        let counts: Vec<_> = counts
+            .iter()
+            .map(|(verdict, count)| format!("{count} {verdict}"))
+            .collect();
         say!();
         say!("{}", counts.join(", "));
     }
@@ -108,14 +143,20 @@ fn print_details(file: &str, row: &[Report], labels: &[String]) {
         for each in &report.timings {
             say!("time {label}: {}", timing(file, each));
         }
-        let Some(problem) = &report.problem else { continue };
+        let Some(problem) = &report.problem else {
+            continue;
+        };
         match problems.iter_mut().find(|known| known.0 == problem) {
             Some((_, devices)) => devices.push_str(label),
             None => problems.push((problem, label.clone())),
         }
     }
     for (problem, devices) in problems {
-        let on = if devices == labels.concat() { String::new() } else { format!(" {devices}") };
+        let on = if devices == labels.concat() {
+            String::new()
+        } else {
+            format!(" {devices}")
+        };
         let text = format!("{}{on}: {}", problem.verdict, located(file, problem));
         for (number, line) in text.lines().enumerate() {
             let indent = if number == 0 { "" } else { "    " };

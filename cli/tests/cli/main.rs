@@ -1,4 +1,5 @@
 //! The program as users run it, on real drivers. One module per topic.
 
+mod amber;
 mod devices;
 mod support;

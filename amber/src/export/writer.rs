@@ -1,12 +1,13 @@
-//! Turns a job and its right results into a script that checks itself.
+//! Builds the script for a job, command by command.
 
+use super::values::{initializer, numbers, words};
+use super::{Encoding, Export, ExportError, Reproducer, refuse};
 use crate::disassemble::{disassemble, hex};
 use crate::layout::{Number, Numeric, Rules, Scalar, Type};
 use crate::plan::Plan;
 use crate::script::*;
-use crate::{Bundle, Report, features};
+use crate::{Bundle, features, module};
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 const VALUES_PER_EXPECT: usize = 8;
 /// `REPEAT` does not nest, so one of two nested loops is written out, up to this many commands.
@@ -14,120 +15,21 @@ const MAX_UNROLLED: u64 = 100_000;
 /// Positions mean nothing in a script that was not parsed.
 const NOWHERE: Position = Position { line: 0, column: 0 };
 
-/// A job with one right result, and what a reader needs to know about it.
-#[derive(Clone, Debug, Default)]
-pub struct Reproducer {
-    /// Paragraphs for the top of the script. Any text stays a comment.
-    pub comments: Vec<String>,
-    /// GLSL or WGSL, shown in comments above the first shader.
-    pub source: String,
-    /// Its shaders are SPIR-V, it copies whole buffers, and all sizes are multiples of four.
-    pub job: gpu::Job,
-    /// By buffer. Names are made valid and distinct, and missing ones are made up.
-    pub buffer_names: Vec<String>,
-    /// One per [`gpu::Command::Read`] as written, however often it runs.
-    pub expected: Vec<Vec<u8>>,
-    /// As devices name them. Those that show in the modules need not be listed.
-    pub features: Vec<String>,
-    /// How often the job runs, each time from the buffers' first contents.
-    pub repeat: u32,
-}
-
-/// How a script holds its modules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Encoding {
-    /// `SPIRV-ASM`: the same instructions, but Amber numbers the IDs anew.
-    #[default]
-    Assembly,
-    /// `SPIRV-HEX`, with the assembly in comments: the same words, for a bug that depends on IDs.
-    Hex,
-}
-
-#[derive(Clone, Debug)]
-pub struct Export {
-    /// The script's text, with the very modules that Amber makes of it. Runs with no outside program.
-    pub bundle: Bundle,
-    /// Features that the script needs and upstream Amber does not enable.
-    pub upstream_lacks: Vec<String>,
-    /// The script uses `BUFFER_ADDRESS`, which upstream Amber cannot parse.
-    pub needs_shaderfarm: bool,
-    /// The options that upstream Amber needs: `-d`, and `-v` for newer SPIR-V.
-    pub upstream_flags: &'static str,
-}
-
-impl Export {
-    pub fn text(&self) -> &str {
-        &self.bundle.text
+pub fn write(from: &Reproducer, encoding: Encoding) -> Result<Export, ExportError> {
+    let mut writer = Writer::new(from, encoding);
+    for (index, buffer) in from.job.buffers.iter().enumerate() {
+        let name = from.buffer_names.get(index).map_or("buffer", |name| name);
+        writer.buffer(name, initializer(&buffer.contents)?);
     }
-
-    /// Runs the script as a user would get it, on a worker that is already there.
-    pub fn run(&self, worker: &mut gpu::Worker, timeout: Duration) -> Report {
-        let device = worker.device().clone();
-        self.bundle.run(&device, timeout, |_| worker)
+    let body = writer.blocks(&from.job.commands)?;
+    if writer.expected.next().is_some() {
+        return refuse("it has more expected results than reads");
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("AmberScript cannot express this job: {0}")]
-pub struct ExportError(String);
-
-fn refuse<T>(why: impl Into<String>) -> Result<T, ExportError> {
-    Err(ExportError(why.into()))
-}
-
-impl Reproducer {
-    pub fn export(&self, encoding: Encoding) -> Result<Export, ExportError> {
-        let mut writer = Writer::new(self, encoding);
-        for (index, buffer) in self.job.buffers.iter().enumerate() {
-            let name = self.buffer_names.get(index).map_or("buffer", |name| name);
-            writer.buffer(name, initializer(&buffer.contents)?);
-        }
-        let body = writer.blocks(&self.job.commands)?;
-        if writer.expected.next().is_some() {
-            return refuse("it has more expected results than reads");
-        }
-        writer.repeat(body)?;
-        // Holds the script to the limits that it will meet when it runs.
-        let plan = Plan::new(&writer.script, &BTreeMap::new());
-        plan.map_err(|problem| ExportError(problem.message))?;
-        Ok(writer.finish())
-    }
-}
-
-fn words(bytes: &[u8]) -> Result<Vec<u32>, ExportError> {
-    match bytes.as_chunks() {
-        (words, []) => Ok(words.iter().copied().map(u32::from_le_bytes).collect()),
-        _ => refuse(format!(
-            "{} bytes are no whole number of 32-bit values",
-            bytes.len()
-        )),
-    }
-}
-
-fn numbers(words: &[u32]) -> Vec<Number> {
-    words.iter().map(|&word| Number::Int(word.into())).collect()
-}
-
-/// The shortest way to write these contents.
-fn initializer(bytes: &[u8]) -> Result<Init, ExportError> {
-    let words = words(bytes)?;
-    let count = words.len() as u32;
-    let step = |pair: &[u32]| pair[1].wrapping_sub(pair[0]);
-    let int = |word: u32| Number::Int(word.into());
-    Ok(match words[..] {
-        [first, ..] if words.iter().all(|&word| word == first) => Init::Fill {
-            count,
-            value: int(first),
-        },
-        [first, _, _, ..] if words.windows(2).all(|pair| step(pair) == step(&words)) => {
-            Init::Series {
-                count,
-                from: int(first),
-                step: int(step(&words)),
-            }
-        }
-        _ => Init::Data(numbers(&words)),
-    })
+    writer.repeat(body)?;
+    // Holds the script to the limits that it will meet when it runs.
+    let plan = Plan::new(&writer.script, &BTreeMap::new());
+    plan.map_err(|problem| ExportError(problem.message))?;
+    Ok(writer.finish())
 }
 
 /// A name that no parser takes for a number or a keyword, and that is not `taken`.
@@ -502,11 +404,7 @@ impl<'a> Writer<'a> {
             ..
         } = self;
         let mut needs: BTreeSet<_> = from.features.iter().cloned().collect();
-        needs.extend(
-            modules
-                .iter()
-                .flat_map(|module| features::needed_by(module.0)),
-        );
+        needs.extend(modules.iter().flat_map(|words| module::needs(words.0)));
         if script
             .pipelines
             .iter()
