@@ -1,0 +1,33 @@
+//! Campaigns, leases, findings and the store behind them. Cases are opaque bytes here.
+//!
+//! [`Farm`] holds all state and all rules, as plain methods. [`Server`] puts it behind gRPC.
+
+mod access;
+mod campaigns;
+mod control;
+mod error;
+mod farm;
+mod findings;
+mod fleet;
+mod report;
+mod rpc;
+mod seeds;
+mod server;
+mod store;
+mod work;
+
+pub use error::{Error, Result};
+pub use farm::Farm;
+pub use server::{Options, Server};
+pub use store::{Published, Store};
+
+/// Milliseconds since 1970.
+fn now() -> u64 {
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |time| time.as_millis() as u64)
+}
+
+fn random() -> u64 {
+    getrandom::u64().expect("the system has a source of random numbers")
+}

@@ -6,7 +6,7 @@ use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 
 use crate::{MAX_MESSAGE_BYTES, control_client, work_client};
 
@@ -54,6 +54,15 @@ impl Access {
         control_client::ControlClient::with_interceptor(self.channel.clone(), self.bearer.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
+}
+
+/// Whether a call failed on the way, so that the same call may succeed later.
+pub fn is_transient(status: &Status) -> bool {
+    use Code::{Cancelled, DeadlineExceeded, Internal, Unavailable, Unknown};
+    matches!(
+        status.code(),
+        Cancelled | DeadlineExceeded | Internal | Unavailable | Unknown
+    )
 }
 
 #[derive(Clone)]

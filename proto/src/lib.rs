@@ -3,7 +3,7 @@
 mod client;
 mod names;
 
-pub use client::{Access, ControlClient, InvalidAccess, WorkClient};
+pub use client::{Access, ControlClient, InvalidAccess, WorkClient, is_transient};
 pub use generated::*;
 pub use names::Named;
 

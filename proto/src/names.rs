@@ -49,7 +49,7 @@ impl Device {
     pub fn release(&self) -> String {
         match self.driver_build.as_str() {
             "" => self.driver_version.clone(),
-            build => format!("{} (build {build})", self.driver_version),
+            build => format!("{} build {build}", self.driver_version),
         }
     }
 }

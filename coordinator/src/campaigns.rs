@@ -1,0 +1,155 @@
+//! The store's campaigns, and which of them an agent works for next.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use proto::{CampaignState, Duty, Plan, SearchTask};
+
+use crate::error::require;
+use crate::fleet::{Fleet, Kinds, Member};
+use crate::seeds::Campaign;
+use crate::store::Table;
+use crate::{Error, Result, Store, now};
+
+const NEXT_SEED: &str = "next-seed";
+
+pub(crate) struct Campaigns {
+    all: BTreeMap<u64, Campaign>,
+    next_seed: u64,
+    patience: Duration,
+    /// Counts leases, so that campaigns take turns.
+    turn: u64,
+}
+
+impl Campaigns {
+    pub fn load(store: &Store, patience: Duration) -> Result<Self> {
+        let records = store
+            .load::<proto::Campaign>(Table::Campaign)?
+            .into_values();
+        Ok(Self {
+            all: records
+                .map(|record| (record.id, Campaign::new(record, patience)))
+                .collect(),
+            next_seed: store.get(Table::Meta, NEXT_SEED)?,
+            patience,
+            turn: 0,
+        })
+    }
+
+    pub fn save(&mut self, store: &mut Store) {
+        for (id, campaign) in self.all.iter_mut().filter(|(_, campaign)| campaign.changed) {
+            campaign.changed = false;
+            store.put(Table::Campaign, id, &campaign.record());
+            // A campaign near the last seed must not leave the next one without room.
+            let reached = campaign.reached();
+            if reached > self.next_seed && reached < u64::MAX / 2 {
+                self.next_seed = reached;
+                store.put(Table::Meta, NEXT_SEED, &reached);
+            }
+        }
+    }
+
+    pub fn start(&mut self, mut plan: Plan, fleet: &Fleet, kinds: &Kinds) -> Result<u64> {
+        serde_json::from_str::<generator::Settings>(&plan.settings).map_err(|error| {
+            Error::Invalid(format!("the campaign's settings are wrong: {error}"))
+        })?;
+        require!(
+            plan.seconds
+                .is_none_or(|seconds| Duration::try_from_secs_f64(seconds).is_ok()),
+            "the campaign's duration is not a time"
+        );
+        let frontier = *plan.first_seed.get_or_insert(self.next_seed);
+        require!(
+            frontier.checked_add(plan.cases.unwrap_or(1)).is_some(),
+            "seeds end at {}; give a smaller --seed or fewer --cases",
+            u64::MAX - 1
+        );
+        let id = self.all.last_key_value().map_or(1, |(last, _)| last + 1);
+        let dedicated = plan.agent.is_some();
+        let record = proto::Campaign {
+            id,
+            plan: Some(plan),
+            generator_version: generator::VERSION,
+            created_at: now(),
+            frontier,
+            ..Default::default()
+        };
+        let mut campaign = Campaign::new(record, self.patience);
+        for member in fleet.members(None) {
+            campaign.enrol(member, kinds);
+        }
+        require!(
+            !dedicated || campaign.has_lanes(),
+            "none of the devices can run these programs; choose another --family, --device or --backend"
+        );
+        campaign.changed = true;
+        self.all.insert(id, campaign);
+        Ok(id)
+    }
+
+    pub fn get(&mut self, id: u64) -> Result<&mut Campaign> {
+        self.all.get_mut(&id).ok_or_else(|| {
+            Error::NotFound(format!(
+                "there is no campaign {id}; `shaderfarm campaign list` has them"
+            ))
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Campaign> {
+        self.all.values()
+    }
+
+    fn live(&mut self) -> impl Iterator<Item = &mut Campaign> {
+        self.all
+            .values_mut()
+            .filter(|campaign| !campaign.state().is_over())
+    }
+
+    pub fn enrol(&mut self, member: &Member, kinds: &Kinds) {
+        self.live()
+            .for_each(|campaign| campaign.enrol(member, kinds));
+    }
+
+    pub fn advance(&mut self) {
+        self.live().for_each(Campaign::advance);
+    }
+
+    /// Stops the campaigns that only this agent runs.
+    pub fn abandon(&mut self, agent: u64) {
+        for campaign in self
+            .live()
+            .filter(|campaign| campaign.plan().agent == Some(agent))
+        {
+            campaign.set_state(CampaignState::Stopped);
+        }
+    }
+
+    /// Whether some campaign has seeds that it has not handed out yet, for such an agent.
+    pub fn need(&self, member: &Member) -> bool {
+        member.seats.iter().any(|seat| seat.duty == Duty::Search)
+            && self
+                .iter()
+                .any(|campaign| campaign.takes(member) && campaign.has_more())
+    }
+
+    pub fn lease(
+        &mut self,
+        member: &Member,
+        kind: u32,
+        seeds: u64,
+        kinds: &Kinds,
+    ) -> Option<SearchTask> {
+        self.turn += 1;
+        let turn = self.turn;
+        let mut open: Vec<_> = self
+            .live()
+            .filter(|campaign| campaign.takes(member))
+            .collect();
+        open.sort_by_key(|campaign| campaign.last_turn);
+        open.into_iter().find_map(|campaign| {
+            let task = campaign.lease(kind, seeds, kinds)?;
+            campaign.last_turn = turn;
+            Some(task)
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! What people ask of the farm.
+
+use proto::{
+    Acknowledged, Backlog, BacklogRequest, Bundle, CampaignId, CampaignList, CampaignState,
+    CampaignView, File, FindingId, FindingIds, FindingList, FindingView, MarkRequest, MergeRequest,
+    Nothing, Plan, Query, RecheckRequest, SplitRequest, SteerRequest, Summary,
+};
+
+use crate::error::require;
+use crate::farm::State;
+use crate::fleet::{Job, Kinds};
+use crate::seeds::Campaign;
+use crate::{Farm, Result, report};
+
+impl Farm {
+    pub fn ping(&self, _: Nothing) -> Result<Acknowledged> {
+        self.state().map(|_| Acknowledged {})
+    }
+
+    pub fn start_campaign(&self, plan: Plan) -> Result<CampaignView> {
+        self.durably(|state| {
+            // The first seed depends on what earlier campaigns have reached.
+            state.campaigns.save(&mut state.store);
+            let id = state.campaigns.start(plan, &state.fleet, &state.kinds)?;
+            state.campaign(id)
+        })
+    }
+
+    pub fn get_campaign(&self, request: CampaignId) -> Result<CampaignView> {
+        let mut state = self.state()?;
+        state.campaigns.advance();
+        state.campaign(request.id)
+    }
+
+    pub fn list_campaigns(&self, _: Nothing) -> Result<CampaignList> {
+        let mut state = self.state()?;
+        state.campaigns.advance();
+        let campaigns = state
+            .campaigns
+            .iter()
+            .map(|campaign| view(campaign, &state.kinds));
+        Ok(CampaignList {
+            campaigns: campaigns.collect(),
+        })
+    }
+
+    pub fn steer_campaign(&self, request: SteerRequest) -> Result<CampaignView> {
+        self.durably(|state| {
+            let campaign = state.campaigns.get(request.id)?;
+            let (from, to) = (campaign.state(), request.state());
+            require!(
+                to != CampaignState::Finished,
+                "a campaign finishes by itself; stop it instead"
+            );
+            if from != to && !(from.is_over() && to.is_over()) {
+                require!(
+                    !from.is_over(),
+                    "campaign {} is {from}; start a new one",
+                    request.id
+                );
+                campaign.set_state(to);
+            }
+            state.campaign(request.id)
+        })
+    }
+
+    pub fn get_backlog(&self, request: BacklogRequest) -> Result<Backlog> {
+        let State {
+            findings, fleet, ..
+        } = &*self.state()?;
+        let kinds = fleet.kinds(request.agent);
+        let agents = fleet.members(request.agent).count() as u32;
+        let mut backlog = Backlog {
+            agents,
+            ..Default::default()
+        };
+        for &kind in &kinds {
+            let jobs = findings.due(kind).map(|id| Job::Check {
+                finding: id.clone(),
+                kind,
+            });
+            backlog.checks += jobs.filter(|job| !fleet.is_given_up(job)).count() as u32;
+        }
+        for provisional in findings
+            .unreduced()
+            .filter(|held| kinds.contains(&held.kind))
+        {
+            let jobs = provisional
+                .pending
+                .iter()
+                .map(|pending| Job::Reduce { case: pending.case });
+            let cases = jobs.filter(|job| !fleet.is_given_up(job)).count() as u32;
+            backlog.reductions += cases;
+            backlog.untouched += u32::from(cases > 0 && provisional.reduced == 0);
+        }
+        Ok(backlog)
+    }
+
+    pub fn list_findings(&self, query: Query) -> Result<FindingList> {
+        let state = self.state()?;
+        Ok(state.findings.list(&query, &state.kinds))
+    }
+
+    pub fn get_finding(&self, request: FindingId) -> Result<FindingView> {
+        let mut view = self.state()?.finding(&request.id)?;
+        for file in view
+            .reproducer
+            .iter_mut()
+            .flat_map(|reproducer| &mut reproducer.files)
+        {
+            file.contents = Vec::new();
+        }
+        Ok(view)
+    }
+
+    pub fn export(&self, request: FindingId) -> Result<Bundle> {
+        let view = {
+            let state = self.state()?;
+            state.findings.reduced(&request.id)?;
+            state.finding(&request.id)?
+        };
+        let report = File {
+            name: report::NAME.into(),
+            contents: report::write(&view).into_bytes(),
+        };
+        let mut files = view.reproducer.unwrap_or_default().files;
+        files.push(report);
+        Ok(Bundle {
+            summary: view.summary,
+            files,
+        })
+    }
+
+    pub fn mark(&self, request: MarkRequest) -> Result<Summary> {
+        self.durably(|state| state.findings.mark(request, &state.kinds))
+    }
+
+    pub fn merge(&self, request: MergeRequest) -> Result<Summary> {
+        self.durably(|state| state.findings.merge(request, &state.kinds))
+    }
+
+    pub fn split(&self, request: SplitRequest) -> Result<Summary> {
+        self.durably(|state| state.findings.split(request, &state.kinds))
+    }
+
+    pub fn recheck(&self, request: RecheckRequest) -> Result<FindingIds> {
+        self.durably(|state| {
+            let kinds = state.fleet.kinds(request.agent);
+            require!(
+                !kinds.is_empty(),
+                "no agent is connected; start `shaderfarm agent` first"
+            );
+            state.fleet.forgive();
+            Ok(FindingIds {
+                ids: state.findings.recheck(&request.ids, &kinds)?,
+            })
+        })
+    }
+}
+
+impl State {
+    fn campaign(&mut self, id: u64) -> Result<CampaignView> {
+        Ok(view(self.campaigns.get(id)?, &self.kinds))
+    }
+
+    fn finding(&self, id: &str) -> Result<FindingView> {
+        self.findings.view(id, &self.kinds, &self.store)
+    }
+}
+
+fn view(campaign: &Campaign, kinds: &Kinds) -> CampaignView {
+    let record = campaign.record();
+    let kinds = record
+        .progress
+        .iter()
+        .map(|progress| kinds.record(progress.kind))
+        .collect();
+    CampaignView {
+        campaign: Some(record),
+        kinds,
+    }
+}

@@ -1,0 +1,99 @@
+//! All of the coordinator's state, and when it reaches the disk.
+
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::campaigns::Campaigns;
+use crate::findings::Findings;
+use crate::fleet::{Fleet, Kinds};
+use crate::{Error, Result, Store};
+
+/// Its methods block. Agents' methods are in `work.rs`, people's in `control.rs`.
+pub struct Farm {
+    state: Mutex<State>,
+    /// Wakes the agents that wait for work.
+    pub(crate) news: Notify,
+}
+
+pub(crate) struct State {
+    pub kinds: Kinds,
+    pub fleet: Fleet,
+    pub campaigns: Campaigns,
+    pub findings: Findings,
+    /// After a failed write, memory is ahead of the disk, so nothing more may be acknowledged.
+    failure: Option<String>,
+    pub store: Store,
+}
+
+impl Farm {
+    /// An agent that is silent for `patience` loses its leases.
+    pub(crate) fn load(store: Store, patience: Duration) -> Result<Self> {
+        let state = State {
+            kinds: Kinds::load(&store)?,
+            fleet: Fleet::new(patience),
+            campaigns: Campaigns::load(&store, patience)?,
+            findings: Findings::load(&store)?,
+            failure: None,
+            store,
+        };
+        Ok(Self {
+            state: Mutex::new(state),
+            news: Notify::new(),
+        })
+    }
+
+    /// Changes made through this reach the disk with the next tick or durable change, together with
+    /// all before them. A crash may take back the last moment, but never tears it.
+    pub(crate) fn state(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self
+            .state
+            .lock()
+            .map_err(|_| Error::Storage("the coordinator panicked".into()))?;
+        match &state.failure {
+            Some(failure) => Err(Error::Storage(failure.clone())),
+            None => Ok(state),
+        }
+    }
+
+    /// Makes a change, and returns when it is on disk.
+    pub(crate) fn durably<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let (answer, flush) = {
+            let mut state = self.state()?;
+            let answer = change(&mut state)?;
+            state.commit()?;
+            (answer, state.store.flusher())
+        };
+        self.news.notify_waiters();
+        match flush() {
+            Ok(()) => Ok(answer),
+            Err(error) => Err(self.state()?.fail(error)),
+        }
+    }
+
+    /// Expires what is overdue, and hands the latest changes to sled's background flusher.
+    pub(crate) fn tick(&self) -> Result<()> {
+        let mut state = self.state()?;
+        for agent in state.fleet.silent() {
+            state.dismiss(agent);
+        }
+        state.campaigns.advance();
+        state.commit()
+    }
+}
+
+impl State {
+    fn commit(&mut self) -> Result<()> {
+        self.campaigns.save(&mut self.store);
+        self.findings.save(&mut self.store);
+        self.store.commit().map_err(|error| self.fail(error))
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        if let Error::Storage(failure) = &error {
+            self.failure = Some(failure.clone());
+        }
+        error
+    }
+}

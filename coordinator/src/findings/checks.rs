@@ -1,0 +1,114 @@
+//! Running a finding's cases on the other device kinds.
+
+use std::collections::BTreeSet;
+
+use proto::{CheckCase, CheckReport, CheckTask, Due, Finding, Opinion, State};
+
+use super::{Findings, history, standing, standing_mut};
+use crate::fleet::Kinds;
+use crate::store::Table;
+use crate::{Result, Store};
+
+/// The chance that a case which still fails gets through all its runs.
+const MISS: f64 = 0.001;
+const MAX_RUNS: f64 = 20_000.0;
+
+/// Assumes half the measured rate, which comes from few runs and from another moment.
+fn runs_to_pass(reproduces: f64) -> u32 {
+    let rate = reproduces.clamp(1e-6, 1.0) / 2.0;
+    (MISS.ln() / (1.0 - rate).ln()).ceil().min(MAX_RUNS) as u32
+}
+
+pub(super) fn is_due(finding: &Finding, kind: u32) -> bool {
+    match standing(finding, kind).map_or(Due::Opinion, |standing| standing.due()) {
+        _ if finding.provisional.is_some() => false,
+        Due::No => false,
+        Due::Opinion => finding.state() != State::Ignored,
+        Due::Recheck => true,
+    }
+}
+
+impl Findings {
+    /// Starts keeping track of what the kind should check.
+    pub fn watch(&mut self, kind: u32) {
+        self.due.entry(kind).or_insert_with(|| {
+            let due = self.all.values().filter(|finding| is_due(finding, kind));
+            due.map(|finding| finding.id.clone()).collect()
+        });
+    }
+
+    pub fn due(&self, kind: u32) -> impl Iterator<Item = &String> {
+        self.due.get(&kind).into_iter().flatten()
+    }
+
+    /// Every variant runs: compiler bugs are fragile, and a kind may fail only the one found on it.
+    pub fn check_task(&self, id: &str, store: &Store) -> Result<CheckTask> {
+        let finding = &self.all[id];
+        let cases = finding.variants.iter().map(|variant| {
+            let reproduces = variant
+                .essence
+                .as_ref()
+                .map_or(1.0, |essence| essence.reproduces);
+            Ok(CheckCase {
+                case: store.get(Table::Case, variant.case)?,
+                runs: runs_to_pass(reproduces),
+            })
+        });
+        Ok(CheckTask {
+            finding: id.into(),
+            revision: finding.revision,
+            cases: cases.collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn take_check(&mut self, report: CheckReport, kind: u32, kinds: &Kinds) {
+        let current =
+            |finding: &&Finding| finding.revision == report.revision && is_due(finding, kind);
+        let Some(mut finding) = self.all.get(&report.finding).filter(current).cloned() else {
+            return;
+        };
+        let opinion = match report.check {
+            None => Opinion::CannotRun,
+            Some(check) if check.failures > 0 => Opinion::Fails,
+            Some(_) => Opinion::Passes,
+        };
+        let standing = standing_mut(&mut finding, kind);
+        // The same build does not get better by itself, and a failure may depend on the load.
+        let believed = standing.opinion() != Opinion::Fails
+            || opinion == Opinion::Fails
+            || (opinion == Opinion::Passes && standing.due() == Due::Recheck);
+        standing.set_due(Due::No);
+        if believed {
+            history::observe(&mut finding, kind, opinion, kinds, |finding| {
+                standing_mut(finding, kind).check = report.check;
+            });
+        }
+        self.put(finding);
+    }
+
+    /// Asks the kinds to run the findings again, and returns the findings' IDs.
+    pub fn recheck(&mut self, typed: &[String], kinds: &BTreeSet<u32>) -> Result<Vec<String>> {
+        let mut ids = BTreeSet::new();
+        for id in typed {
+            ids.insert(self.reduced(id)?.id.clone());
+        }
+        if typed.is_empty() {
+            let wanted = |f: &&Finding| f.provisional.is_none() && f.state() != State::Ignored;
+            ids.extend(
+                self.all
+                    .values()
+                    .filter(wanted)
+                    .map(|finding| finding.id.clone()),
+            );
+        }
+        for id in &ids {
+            let mut finding = self.all[id].clone();
+            finding.revision += 1;
+            for &kind in kinds {
+                standing_mut(&mut finding, kind).set_due(Due::Recheck);
+            }
+            self.put(finding);
+        }
+        Ok(ids.into_iter().collect())
+    }
+}

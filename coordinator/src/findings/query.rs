@@ -1,0 +1,172 @@
+//! Findings as people see them.
+
+use std::borrow::Cow;
+
+use proto::{
+    FailureKind, Finding, FindingList, FindingView, Hit, Opinion, Order, Query, Reproducer, Row,
+    State, Summary,
+};
+
+use super::{Findings, cause, history};
+use crate::fleet::Kinds;
+use crate::store::Table;
+use crate::{Result, Store};
+
+const MAX_PAGE: u32 = 20_000;
+
+impl Findings {
+    pub fn list(&self, query: &Query, kinds: &Kinds) -> FindingList {
+        let (text, device) = (query.text.to_lowercase(), query.device.to_lowercase());
+        let describes = |d: &proto::Device| format!("{} {} {d}", d.vendor, d.name).to_lowercase();
+        let selected: Vec<_> = kinds
+            .iter()
+            .map(|(_, d)| describes(d).contains(&device))
+            .collect();
+        let allows = |filter: &[i32], value: i32| filter.is_empty() || filter.contains(&value);
+        let matches = |finding: &&Finding| {
+            let mut failing = finding
+                .standings
+                .iter()
+                .filter(|s| s.opinion() == Opinion::Fails);
+            allows(&query.states, finding.state)
+                && allows(&query.failures, failure(finding).into())
+                && allows(&query.blames, finding.blame)
+                && finding.changed_at >= query.changed_since
+                && (device.is_empty() || failing.any(|standing| selected[standing.kind as usize]))
+                && (text.is_empty() || mentions(finding, &text))
+        };
+        let mut found: Vec<_> = self.all.values().filter(matches).collect();
+        found.sort_by_cached_key(|finding| rank(finding, query.order()));
+        let limit = if query.limit == 0 {
+            MAX_PAGE
+        } else {
+            query.limit.min(MAX_PAGE)
+        };
+        let page = found
+            .iter()
+            .skip(query.offset as usize)
+            .take(limit as usize);
+        FindingList {
+            findings: page.map(|finding| summary(finding, kinds)).collect(),
+            total: found.len() as u32,
+        }
+    }
+
+    pub fn view(&self, id: &str, kinds: &Kinds, store: &Store) -> Result<FindingView> {
+        let finding = self.resolve(id)?;
+        let reproducer = match finding
+            .provisional
+            .as_ref()
+            .and_then(|held| held.pending.first())
+        {
+            Some(pending) => {
+                let hit: Hit = store.get(Table::Hit, pending.case)?;
+                Reproducer {
+                    message: hit.message,
+                    ..Default::default()
+                }
+            }
+            None => store.get(Table::Reproducer, finding.variants[0].case)?,
+        };
+        let mut rows: Vec<_> = finding
+            .standings
+            .iter()
+            .map(|&s| (kinds.device(s.kind), s))
+            .collect();
+        rows.sort_by_cached_key(|&(d, _)| (&d.driver, history::release(d, kinds), d.backend));
+        let row = |(device, standing): (&proto::Device, _)| Row {
+            device: Some(device.clone()),
+            standing: Some(standing),
+        };
+        Ok(FindingView {
+            summary: Some(summary(finding, kinds)),
+            reproducer: Some(reproducer),
+            rows: rows.into_iter().map(row).collect(),
+            histories: history::histories(finding, kinds),
+            finding: Some(finding.clone()),
+        })
+    }
+}
+
+/// Lower comes first.
+fn rank(finding: &Finding, order: Order) -> (u64, u64) {
+    let first = match order {
+        Order::Attention => match finding.state() {
+            State::Regressed => 0,
+            State::Open => 1,
+            State::Reducing => 2,
+            State::Reported => 3,
+            State::Fixed => 4,
+            State::Ignored => 5,
+        },
+        Order::Hits => 0,
+        Order::Newest => !finding.first_seen,
+        Order::LastSeen => !finding.last_seen,
+        Order::Size => finding
+            .variants
+            .first()
+            .map_or(u64::MAX, |best| cause::size(best).0.into()),
+    };
+    (first, !finding.hits)
+}
+
+fn mentions(finding: &Finding, text: &str) -> bool {
+    let has = |words: &str| words.to_lowercase().contains(text);
+    has(&title(finding))
+        || has(&finding.link)
+        || finding.notes.iter().any(|note| has(&note.text))
+        || finding
+            .variants
+            .iter()
+            .any(|v| has(&v.signature) || cause::traits(v).iter().any(|t| has(t)))
+}
+
+fn failure(finding: &Finding) -> FailureKind {
+    match &finding.provisional {
+        Some(provisional) => provisional.failure(),
+        None => finding.variants[0].failure(),
+    }
+}
+
+fn title(finding: &Finding) -> Cow<'_, str> {
+    match &finding.provisional {
+        Some(held) if held.signature.is_empty() => "not reduced yet".into(),
+        Some(held) => format!("not reduced yet: {}", held.signature).into(),
+        None => finding.variants[0]
+            .essence
+            .as_ref()
+            .map_or("", |essence| &essence.title)
+            .into(),
+    }
+}
+
+pub(super) fn summary(finding: &Finding, kinds: &Kinds) -> Summary {
+    let essence = finding
+        .variants
+        .first()
+        .and_then(|best| best.essence.as_ref());
+    let (kind, reproduces) = match &finding.provisional {
+        Some(provisional) => (provisional.kind, provisional.reproduces),
+        None => (
+            cause::kind(&finding.variants[0]),
+            essence.map_or(0.0, |e| e.reproduces),
+        ),
+    };
+    Summary {
+        id: finding.id.clone(),
+        failure: failure(finding).into(),
+        state: finding.state,
+        blame: finding.blame,
+        hits: finding.hits,
+        title: title(finding).into(),
+        statements: essence.map(|essence| essence.statements),
+        instructions: essence.map(|essence| essence.instructions),
+        reduce_seconds: essence.map(|essence| essence.seconds),
+        reproduces,
+        found_on: kinds.device(kind).to_string(),
+        first_seen: finding.first_seen,
+        last_seen: finding.last_seen,
+        regressed_at: finding.regressed_at,
+        link: finding.link.clone(),
+    }
+}

@@ -1,0 +1,100 @@
+//! The farm's methods as gRPC calls, each with the role that it needs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use proto::control_server::Control;
+use proto::work_server::Work;
+use proto::*;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tonic::{Request, Response, Status};
+
+use crate::Farm;
+use crate::access::{Role, Tokens};
+
+/// How long a request for work waits for some to turn up.
+const LEASE_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub farm: Arc<Farm>,
+    pub tokens: Arc<Tokens>,
+    pub closing: watch::Receiver<bool>,
+}
+
+impl Service {
+    fn admit<T>(&self, request: Request<T>, role: Role) -> Result<T, Status> {
+        self.tokens.admit(request.metadata(), role)?;
+        Ok(request.into_inner())
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        method: impl FnOnce(&Farm) -> crate::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let farm = self.farm.clone();
+        let answer = tokio::task::spawn_blocking(move || method(&farm)).await;
+        Ok(answer.map_err(|error| Status::data_loss(error.to_string()))??)
+    }
+}
+
+macro_rules! service {
+    ($service:ident { $($role:ident $name:ident($request:ty) -> $reply:ty;)+ } $($rest:tt)*) => {
+        #[tonic::async_trait]
+        impl $service for Service {
+            $(async fn $name(&self, request: Request<$request>) -> Result<Response<$reply>, Status> {
+                let request = self.admit(request, Role::$role)?;
+                self.call(move |farm| farm.$name(request)).await.map(Response::new)
+            })+
+            $($rest)*
+        }
+    };
+}
+
+service! {
+    Control {
+        Viewer ping(Nothing) -> Acknowledged;
+        Viewer get_campaign(CampaignId) -> CampaignView;
+        Viewer list_campaigns(Nothing) -> CampaignList;
+        Viewer get_backlog(BacklogRequest) -> Backlog;
+        Viewer list_findings(Query) -> FindingList;
+        Viewer get_finding(FindingId) -> FindingView;
+        Viewer export(FindingId) -> Bundle;
+        Operator start_campaign(Plan) -> CampaignView;
+        Operator steer_campaign(SteerRequest) -> CampaignView;
+        Operator mark(MarkRequest) -> Summary;
+        Operator merge(MergeRequest) -> Summary;
+        Operator split(SplitRequest) -> Summary;
+        Operator recheck(RecheckRequest) -> FindingIds;
+    }
+}
+
+service! {
+    Work {
+        Agent join(JoinRequest) -> JoinReply;
+        Agent heartbeat(HeartbeatRequest) -> HeartbeatReply;
+        Agent list_known(AgentId) -> KnownList;
+        Agent report(ReportRequest) -> Acknowledged;
+        Agent leave(AgentId) -> Acknowledged;
+    }
+
+    async fn lease(&self, request: Request<LeaseRequest>) -> Result<Response<LeaseReply>, Status> {
+        let request = self.admit(request, Role::Agent)?;
+        let deadline = Instant::now() + LEASE_WAIT;
+        let mut closing = self.closing.clone();
+        loop {
+            let news = self.farm.news.notified();
+            let request = request.clone();
+            let reply = self.call(move |farm| farm.lease(&request)).await?;
+            if reply.task.is_none() {
+                tokio::select! {
+                    () = news => continue,
+                    () = tokio::time::sleep_until(deadline) => {}
+                    _ = closing.wait_for(|&closing| closing) => {}
+                }
+            }
+            return Ok(Response::new(reply));
+        }
+    }
+}

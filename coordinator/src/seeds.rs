@@ -1,0 +1,377 @@
+//! One campaign's seeds: who has which, what came back, and when the budget is spent.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use generator::Settings;
+use proto::{CampaignState, Duty, Plan, Progress, SearchTask, SeedRange, Trial, Verdict};
+use rangemap::RangeSet;
+
+use crate::fleet::{Kinds, Member};
+
+/// A kind that can run none of this many seeds takes no part.
+const TRIAL_SEEDS: u64 = 2000;
+/// Kinds that are further apart than this many seeds are not compared.
+const WINDOW: u64 = 1 << 16;
+
+/// One device kind's way through the seeds.
+struct Lane {
+    progress: Progress,
+    done: RangeSet<u64>,
+    /// Done or leased.
+    taken: RangeSet<u64>,
+    /// When an agent last offered the kind.
+    offered: Instant,
+}
+
+impl Lane {
+    fn new(mut progress: Progress) -> Self {
+        let ranges = progress.done.drain(..).map(|range| range.start..range.end);
+        let done: RangeSet<u64> = ranges.collect();
+        Self {
+            progress,
+            taken: done.clone(),
+            done,
+            offered: Instant::now(),
+        }
+    }
+}
+
+struct Digests {
+    seed: u64,
+    expected: u64,
+    observed: u64,
+}
+
+pub(crate) struct Campaign {
+    /// Without its progress, which the lanes hold.
+    record: proto::Campaign,
+    plan: Plan,
+    settings: Settings,
+    lanes: BTreeMap<u32, Lane>,
+    unable: Vec<u32>,
+    /// The first result for recent seeds, by seed modulo [`WINDOW`].
+    window: BTreeMap<u64, Digests>,
+    leases: usize,
+    /// Since when the running time has not been added up.
+    clock: Option<Instant>,
+    /// When an agent that the campaign takes was last heard.
+    attended: Instant,
+    patience: Duration,
+    cases_at_top_up: u64,
+    pub last_turn: u64,
+    pub changed: bool,
+}
+
+impl Campaign {
+    pub fn new(mut record: proto::Campaign, patience: Duration) -> Self {
+        let plan = record.plan.clone().unwrap_or_default();
+        let settings = serde_json::from_str(&plan.settings).ok();
+        if settings.is_none() && !record.state().is_over() {
+            record.set_state(CampaignState::Stopped);
+        }
+        Self {
+            lanes: record
+                .progress
+                .drain(..)
+                .map(|done| (done.kind, Lane::new(done)))
+                .collect(),
+            record,
+            plan,
+            settings: settings.unwrap_or_default(),
+            unable: Vec::new(),
+            window: BTreeMap::new(),
+            leases: 0,
+            clock: None,
+            attended: Instant::now(),
+            patience,
+            cases_at_top_up: 0,
+            last_turn: 0,
+            changed: false,
+        }
+    }
+
+    pub fn record(&self) -> proto::Campaign {
+        let range = |seeds: &Range<u64>| SeedRange {
+            start: seeds.start,
+            end: seeds.end,
+        };
+        let progress = self.lanes.values().map(|lane| Progress {
+            done: lane.done.iter().map(range).collect(),
+            ..lane.progress.clone()
+        });
+        proto::Campaign {
+            progress: progress.collect(),
+            seconds: self.seconds(),
+            ..self.record.clone()
+        }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn state(&self) -> CampaignState {
+        self.record.state()
+    }
+
+    pub fn set_state(&mut self, state: CampaignState) {
+        self.record.seconds = self.seconds();
+        self.clock = None;
+        self.record.set_state(state);
+        self.window.clear();
+        self.changed = true;
+    }
+
+    /// The seed after the highest that is done.
+    pub fn reached(&self) -> u64 {
+        self.lanes
+            .values()
+            .filter_map(|lane| Some(lane.done.last()?.end))
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn has_lanes(&self) -> bool {
+        !self.lanes.is_empty()
+    }
+
+    pub fn takes(&self, member: &Member) -> bool {
+        self.plan
+            .agent
+            .map_or(!member.dedicated, |agent| agent == member.id)
+    }
+
+    fn seconds(&self) -> f64 {
+        self.record.seconds
+            + self
+                .clock
+                .map_or(0.0, |since| since.elapsed().as_secs_f64())
+    }
+
+    fn seconds_left(&self) -> Option<f64> {
+        self.plan.seconds.map(|budget| budget - self.seconds())
+    }
+
+    fn is_open(&self) -> bool {
+        self.state() == CampaignState::Running && self.seconds_left().is_none_or(|left| left > 0.0)
+    }
+
+    fn can_admit(&self) -> bool {
+        self.record.frontier < u64::MAX && self.plan.cases.is_none_or(|n| self.record.admitted < n)
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.is_open() && self.can_admit()
+    }
+
+    /// The campaign neither counts on nor waits for a kind that has gone.
+    fn present(&self) -> impl Iterator<Item = (u32, &Lane)> {
+        let lanes = self
+            .lanes
+            .iter()
+            .filter(|(_, lane)| lane.offered.elapsed() <= self.patience);
+        lanes.map(|(&kind, lane)| (kind, lane))
+    }
+
+    pub fn enrol(&mut self, member: &Member, kinds: &Kinds) {
+        if !self.takes(member) {
+            return;
+        }
+        self.attended = Instant::now();
+        let first = self.plan.first_seed();
+        for kind in member
+            .seats
+            .iter()
+            .filter(|seat| seat.duty == Duty::Search)
+            .map(|seat| seat.kind)
+        {
+            if let Some(lane) = self.lanes.get_mut(&kind) {
+                lane.offered = Instant::now();
+            } else if !self.unable.contains(&kind) {
+                let mut seeds = (0..TRIAL_SEEDS).map(|offset| first.wrapping_add(offset));
+                if seeds.any(|seed| self.runs_on([kind], seed, kinds)) {
+                    self.lanes.insert(
+                        kind,
+                        Lane::new(Progress {
+                            kind,
+                            ..Default::default()
+                        }),
+                    );
+                } else {
+                    self.unable.push(kind);
+                }
+            }
+        }
+    }
+
+    fn runs_on(&self, any_of: impl IntoIterator<Item = u32>, seed: u64, kinds: &Kinds) -> bool {
+        let mut needs = None;
+        any_of.into_iter().any(|kind| {
+            let needs = needs.get_or_insert_with(|| generator::needs(&self.settings, seed));
+            needs.met_by(kinds.abilities(kind))
+        })
+    }
+
+    /// Moves the frontier towards `end`, as far as the case budget allows.
+    fn admit(&mut self, end: u64, kinds: &Kinds) {
+        if self.plan.cases.is_none() {
+            self.record.frontier = self.record.frontier.max(end);
+        }
+        while self.record.frontier < end && self.can_admit() {
+            let present = self.present().map(|(kind, _)| kind);
+            self.record.admitted += u64::from(self.runs_on(present, self.record.frontier, kinds));
+            self.record.frontier += 1;
+        }
+    }
+
+    /// The lowest seeds that the kind has not taken.
+    pub fn lease(&mut self, kind: u32, count: u64, kinds: &Kinds) -> Option<SearchTask> {
+        if !self.is_open() {
+            return None;
+        }
+        let all = self.plan.first_seed()..u64::MAX;
+        let gap = self.lanes.get(&kind)?.taken.gaps(&all).next()?;
+        let end = gap.end.min(gap.start.saturating_add(count));
+        self.admit(end, kinds);
+        let (start, end) = (gap.start, end.min(self.record.frontier));
+        if start >= end {
+            return None;
+        }
+        self.lanes.get_mut(&kind)?.taken.insert(start..end);
+        self.leases += 1;
+        self.clock.get_or_insert_with(Instant::now);
+        Some(SearchTask {
+            campaign: self.record.id,
+            settings: self.plan.settings.clone(),
+            seeds: Some(SeedRange { start, end }),
+            seconds_left: self.seconds_left(),
+        })
+    }
+
+    /// Ends a lease. Its seeds that are not done can be leased again.
+    pub fn release(&mut self, kind: u32, seeds: Range<u64>) {
+        self.leases -= 1;
+        if let Some(lane) = self.lanes.get_mut(&kind) {
+            for gap in lane.done.gaps(&seeds) {
+                lane.taken.remove(gap);
+            }
+        }
+    }
+
+    /// Counts the trials that the kind has not reported before, and returns them.
+    pub fn count(
+        &mut self,
+        kind: u32,
+        mut trials: Vec<Trial>,
+        seconds: f64,
+        kinds: &Kinds,
+    ) -> Vec<Trial> {
+        let all = self.plan.first_seed()..u64::MAX;
+        let new = || {
+            Lane::new(Progress {
+                kind,
+                ..Default::default()
+            })
+        };
+        let Lane {
+            progress,
+            done,
+            taken,
+            ..
+        } = self.lanes.entry(kind).or_insert_with(new);
+        trials.retain(|trial| {
+            if !all.contains(&trial.seed) || done.contains(&trial.seed) {
+                return false;
+            }
+            done.insert(trial.seed..trial.seed + 1);
+            taken.insert(trial.seed..trial.seed + 1);
+            progress.cases += u64::from(ran(trial));
+            progress.dispatches += u64::from(trial.dispatches);
+            match trial.verdict() {
+                Verdict::Pass => {}
+                Verdict::Skipped => progress.skipped += 1,
+                Verdict::Inconclusive => progress.inconclusive += 1,
+                Verdict::Hit => progress.hits += 1,
+                Verdict::Error => progress.errors += 1,
+            }
+            true
+        });
+        if !trials.is_empty() {
+            progress.worker_seconds += seconds;
+            self.changed = true;
+        }
+        for trial in trials.iter().filter(|trial| ran(trial)) {
+            let others = self
+                .lanes
+                .iter()
+                .filter(|&(&other, lane)| other != kind && lane.done.contains(&trial.seed));
+            let ran_before = self.runs_on(others.map(|(&other, _)| other), trial.seed, kinds);
+            self.record.cases += u64::from(!ran_before);
+            if trial.verdict() != Verdict::Inconclusive {
+                self.compare(trial);
+            }
+        }
+        trials
+    }
+
+    fn compare(
+        &mut self,
+        &Trial {
+            seed,
+            expected,
+            observed,
+            ..
+        }: &Trial,
+    ) {
+        match self.window.get(&(seed % WINDOW)) {
+            Some(first) if first.seed == seed => {
+                self.record.compared += 1;
+                self.record.disagreements += u64::from(first.observed != observed);
+                self.record.reference_conflicts += u64::from(first.expected != expected);
+            }
+            Some(later) if later.seed > seed => {}
+            _ => drop(self.window.insert(
+                seed % WINDOW,
+                Digests {
+                    seed,
+                    expected,
+                    observed,
+                },
+            )),
+        }
+    }
+
+    /// Ends the campaign when its budget is spent and its last lease is back.
+    pub fn advance(&mut self) {
+        if self.plan.agent.is_some() && self.attended.elapsed() > self.patience {
+            return self.set_state(CampaignState::Stopped);
+        }
+        if self.state() != CampaignState::Running || self.leases > 0 {
+            return;
+        }
+        if !self.is_open() || self.plan.cases == Some(0) {
+            return self.set_state(CampaignState::Finished);
+        }
+        let seeds = self.plan.first_seed()..self.record.frontier;
+        let caught_up = self
+            .present()
+            .all(|(_, lane)| lane.done.gaps(&seeds).next().is_none());
+        if self.can_admit() || self.present().next().is_none() || !caught_up {
+            return;
+        }
+        // Some admitted seeds did not run after all. Make up for them, as long as that helps.
+        let cases = self.record.cases;
+        if cases < self.plan.cases() && cases > self.cases_at_top_up {
+            self.cases_at_top_up = cases;
+            self.record.admitted = cases;
+        } else {
+            self.set_state(CampaignState::Finished);
+        }
+    }
+}
+
+fn ran(trial: &Trial) -> bool {
+    !matches!(trial.verdict(), Verdict::Skipped | Verdict::Error)
+}

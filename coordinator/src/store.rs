@@ -1,0 +1,247 @@
+//! The store's folder, and protobuf records in sled. See `docs/store.md`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use fs2::FileExt;
+use prost::Message;
+
+use crate::{Error, Result, random};
+
+const FORMAT: &str = "1";
+const FORMAT_FILE: &str = "store.format";
+const LOCK_FILE: &str = "store.lock";
+const TOKEN_FILE: &str = "coordinator.token";
+const ADDRESS_FILE: &str = "coordinator.address";
+
+/// sled moves a page of over 128 KiB to a file that it never syncs, and a page holds 16 values or so.
+const CHUNK_BYTES: usize = 4096;
+const CACHE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Table {
+    Alias,
+    Campaign,
+    Case,
+    Finding,
+    Hit,
+    Kind,
+    Meta,
+    Reproducer,
+}
+
+impl Table {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Alias => "alias/",
+            Self::Campaign => "campaign/",
+            Self::Case => "case/",
+            Self::Finding => "finding/",
+            Self::Hit => "hit/",
+            Self::Kind => "kind/",
+            Self::Meta => "meta/",
+            Self::Reproducer => "reproducer/",
+        }
+    }
+
+    /// What the keys of a record's chunks start with. The chunk's number follows.
+    fn key(self, name: impl ToString) -> Vec<u8> {
+        format!("{}{}\0", self.prefix(), name.to_string()).into_bytes()
+    }
+}
+
+/// An open store. Only one process can have it.
+pub struct Store {
+    db: sled::Db,
+    /// Records written or deleted since the last commit.
+    changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    path: PathBuf,
+    token: String,
+    // Last, so that it is released after sled has closed.
+    _lock: File,
+}
+
+/// Where the coordinator that has a store open can be reached.
+#[derive(Clone, PartialEq)]
+pub struct Published {
+    pub url: String,
+    pub token: String,
+}
+
+impl Store {
+    /// Opens or creates a store.
+    pub fn open(path: &Path) -> Result<Self> {
+        let unusable = |cause| Error::Unusable {
+            path: path.into(),
+            cause,
+        };
+        let format = read_line(&path.join(FORMAT_FILE)).map_err(unusable)?;
+        if let Some(found) = format.clone().filter(|found| found != FORMAT) {
+            return Err(Error::Format {
+                path: path.into(),
+                found,
+            });
+        }
+        fs::create_dir_all(path).map_err(unusable)?;
+        let lock = File::create(path.join(LOCK_FILE)).map_err(unusable)?;
+        lock.try_lock_exclusive().map_err(|cause| {
+            if cause.kind() == fs2::lock_contended_error().kind() {
+                Error::Busy(path.into())
+            } else {
+                unusable(cause)
+            }
+        })?;
+        // A killed coordinator leaves its address behind, and the port may be someone else's by now.
+        write_line(path, ADDRESS_FILE, "").map_err(unusable)?;
+        if format.is_none() {
+            write_line(path, FORMAT_FILE, FORMAT).map_err(unusable)?;
+        }
+        let token = match read_line(&path.join(TOKEN_FILE)).map_err(unusable)? {
+            Some(token) => token,
+            None => {
+                let token: String = (0..4).map(|_| format!("{:016x}", random())).collect();
+                write_line(path, TOKEN_FILE, &token).map_err(unusable)?;
+                token
+            }
+        };
+        let config = sled::Config::new()
+            .path(path.join("sled"))
+            .cache_capacity(CACHE_BYTES);
+        let db = config.open().map_err(|error| match error {
+            // sled's own lock outlives ours by a moment, and has no error kind to tell it by.
+            sled::Error::Io(cause) if cause.to_string().contains("acquire lock") => {
+                Error::Busy(path.into())
+            }
+            sled::Error::Io(cause) => unusable(cause),
+            other => other.into(),
+        })?;
+        Ok(Self {
+            db,
+            changes: BTreeMap::new(),
+            path: path.into(),
+            token,
+            _lock: lock,
+        })
+    }
+
+    /// Nothing unless a coordinator has the store open now, and shares it.
+    pub fn published(path: &Path) -> Result<Option<Published>> {
+        let unusable = |cause| Error::Unusable {
+            path: path.into(),
+            cause,
+        };
+        let Some(url) = read_line(&path.join(ADDRESS_FILE)).map_err(unusable)? else {
+            return Ok(None);
+        };
+        let lock = File::open(path.join(LOCK_FILE)).map_err(unusable)?;
+        if FileExt::try_lock_shared(&lock).is_ok() {
+            return Ok(None);
+        }
+        let token = read_line(&path.join(TOKEN_FILE)).map_err(unusable)?;
+        Ok(token.map(|token| Published { url, token }))
+    }
+
+    pub fn token_file(path: &Path) -> PathBuf {
+        path.join(TOKEN_FILE)
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// An empty `url` withdraws the address.
+    pub(crate) fn publish(&self, url: &str) -> Result<()> {
+        write_line(&self.path, ADDRESS_FILE, url).map_err(|cause| Error::Unusable {
+            path: self.path.clone(),
+            cause,
+        })
+    }
+
+    pub(crate) fn put(&mut self, table: Table, name: impl ToString, record: &impl Message) {
+        self.changes
+            .insert(table.key(name), Some(record.encode_to_vec()));
+    }
+
+    pub(crate) fn delete(&mut self, table: Table, name: impl ToString) {
+        self.changes.insert(table.key(name), None);
+    }
+
+    /// A record that was never written reads as the default.
+    pub(crate) fn get<T: Message + Default>(&self, table: Table, name: impl ToString) -> Result<T> {
+        let key = table.key(name);
+        if let Some(change) = self.changes.get(&key) {
+            return decode(change.as_deref().unwrap_or_default());
+        }
+        let mut bytes = Vec::new();
+        for chunk in self.db.scan_prefix(key).values() {
+            bytes.extend_from_slice(&chunk?);
+        }
+        decode(&bytes)
+    }
+
+    /// The committed records of a table, by name.
+    pub(crate) fn load<T: Message + Default>(&self, table: Table) -> Result<BTreeMap<String, T>> {
+        let mut records = BTreeMap::<String, Vec<u8>>::new();
+        for entry in self.db.scan_prefix(table.prefix()) {
+            let (key, chunk) = entry?;
+            let name = key[table.prefix().len()..].split(|&byte| byte == 0).next();
+            let name = String::from_utf8_lossy(name.unwrap_or_default());
+            records
+                .entry(name.into())
+                .or_default()
+                .extend_from_slice(&chunk);
+        }
+        records
+            .into_iter()
+            .map(|(name, bytes)| Ok((name, decode(&bytes)?)))
+            .collect()
+    }
+
+    /// Applies all changes as one: after a crash, the store has all of them or none.
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        if self.changes.is_empty() {
+            return Ok(());
+        }
+        let mut batch = sled::Batch::default();
+        for (key, record) in std::mem::take(&mut self.changes) {
+            for old in self.db.scan_prefix(&key).keys() {
+                batch.remove(old?);
+            }
+            let Some(bytes) = record else { continue };
+            for (number, chunk) in (0u32..).zip(bytes.chunks(CHUNK_BYTES)) {
+                batch.insert([&key[..], &number.to_be_bytes()].concat(), chunk);
+            }
+        }
+        Ok(self.db.apply_batch(batch)?)
+    }
+
+    /// Lets a caller wait for the disk without holding the store.
+    pub(crate) fn flusher(&self) -> impl FnOnce() -> Result<()> + use<> {
+        let db = self.db.clone();
+        move || Ok(db.flush().map(drop)?)
+    }
+}
+
+fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T> {
+    T::decode(bytes).map_err(|error| Error::Storage(error.to_string()))
+}
+
+/// Nothing for a missing or empty file.
+fn read_line(path: &Path) -> io::Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim().to_owned()).filter(|line| !line.is_empty())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Replaces the file at once, with one that only its owner can read.
+fn write_line(folder: &Path, name: &str, line: &str) -> io::Result<()> {
+    let mut file =
+        tempfile::NamedTempFile::new_in(folder).map_err(|e| io::Error::from(e.kind()))?;
+    writeln!(file, "{line}")?;
+    file.persist(folder.join(name))?;
+    Ok(())
+}
