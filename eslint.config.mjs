@@ -16,7 +16,10 @@ export default [
       // Device names and driver messages come from outside and must stay text.
       "no-restricted-properties": [
         "error",
-        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property, message: "Use textContent." })),
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+          property,
+          message: "Use textContent.",
+        })),
       ],
     },
   },

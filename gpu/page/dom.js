@@ -13,4 +13,3 @@ export function showDevice({ name, browser, version }) {
   element("device").textContent = name;
   element("browser").textContent = `${browser} ${version}`;
 }
-

@@ -19,7 +19,9 @@ const expectedReads = data.expected.map(fromBase64);
 
 /** @param {Uint8Array | undefined} bytes @param {number} word */
 function hex(bytes, word) {
-  const digits = Array.from(bytes?.subarray(4 * word, 4 * word + 4) ?? [], (byte) => byte.toString(16).padStart(2, "0"));
+  const digits = Array.from(bytes?.subarray(4 * word, 4 * word + 4) ?? [], (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  );
   return digits.length > 0 ? `0x${digits.reverse().join("")}` : "–";
 }
 
@@ -30,7 +32,9 @@ function compare(reads) {
   for (const [read, expected] of expectedReads.entries()) {
     for (let word = 0; 4 * word < expected.length; word++) {
       const row = () => [String(read), String(word), hex(expected, word), hex(reads[read], word)];
-      const differs = expected.subarray(4 * word, 4 * word + 4).some((byte, at) => byte !== reads[read]?.[4 * word + at]);
+      const differs = expected
+        .subarray(4 * word, 4 * word + 4)
+        .some((byte, at) => byte !== reads[read]?.[4 * word + at]);
       if (result.total++ < MAX_ROWS) result.rows.push(row());
       if (differs && result.wrong++ < MAX_ROWS) result.wrongRows.push(row());
     }

@@ -6,13 +6,18 @@
  * @typedef {{ pipeline: number, bindings: Binding[], workgroups: [number, number, number], timed: boolean }} Dispatch
  * @typedef {{ Dispatch: Dispatch[] } | { Copy: { from: Span, to: Span } } | { Read: Span }
  *   | { Repeat: { count: number, commands: Command[] } }} Command
- * @typedef {{ shader: { Wgsl: string }, entry_point: string, constants: [number, Record<string, number | boolean>][] }} Pipeline
+ * @typedef {[id: number, value: Record<string, number | boolean>]} Override
+ * @typedef {{ shader: { Wgsl: string }, entry_point: string, constants: Override[] }} Pipeline
  * @typedef {{ contents: [head: string, size: number] }} Contents
  * @typedef {{ pipelines: Pipeline[], buffers: Contents[], commands: Command[] }} Job
  * @typedef {{ reads: Uint8Array[], nanoseconds: number[] }} Output
  */
 
-const BINDING_TYPES = /** @type {const} */ ({ Storage: "storage", ReadOnlyStorage: "read-only-storage", Uniform: "uniform" });
+const BINDING_TYPES = /** @type {const} */ ({
+  Storage: "storage",
+  ReadOnlyStorage: "read-only-storage",
+  Uniform: "uniform",
+});
 const KEPT_PIPELINES = 8;
 const BATCH_COMMANDS = 512;
 
@@ -74,7 +79,9 @@ const isPastLimit = (message) => /exceed|larger than the max|limit \(|limit of/i
 
 async function describeBrowser() {
   /** @typedef {{ getHighEntropyValues(hints: string[]): Promise<{ fullVersionList?: { brand: string, version: string }[] }> }} Hints */
-  const hints = await /** @type {{ userAgentData?: Hints }} */ (navigator).userAgentData?.getHighEntropyValues(["fullVersionList"]);
+  const hints = await /** @type {{ userAgentData?: Hints }} */ (navigator).userAgentData?.getHighEntropyValues([
+    "fullVersionList",
+  ]);
   const chromium = hints?.fullVersionList?.find(({ brand }) => brand === "Chromium");
   if (chromium) return { browser: "Chromium", version: chromium.version };
   const [, token = "", version = ""] = navigator.userAgent.match(/(Firefox|Chrome|Version)\/([\d.]+)/) ?? [];
@@ -101,7 +108,9 @@ export class Runner {
   /** Opens the browser's device, with all that it can do. */
   static async open() {
     if (!navigator.gpu) {
-      throw new Error(isSecureContext ? "This browser has no WebGPU." : "Browsers offer WebGPU only over HTTPS or on localhost.");
+      throw new Error(
+        isSecureContext ? "This browser has no WebGPU." : "Browsers offer WebGPU only over HTTPS or on localhost.",
+      );
     }
     const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
     if (!adapter) throw new Error("This browser offers no WebGPU device.");
@@ -123,7 +132,11 @@ export class Runner {
       platform: `${navigator.userAgent} ${Reflect.get(info, "driver") ?? ""}`,
       software: Boolean(info.isFallbackAdapter) || info.architecture === "swiftshader",
       maxInvocations: limits.maxComputeInvocationsPerWorkgroup,
-      maxWorkgroupSize: [limits.maxComputeWorkgroupSizeX, limits.maxComputeWorkgroupSizeY, limits.maxComputeWorkgroupSizeZ],
+      maxWorkgroupSize: [
+        limits.maxComputeWorkgroupSizeX,
+        limits.maxComputeWorkgroupSizeY,
+        limits.maxComputeWorkgroupSizeZ,
+      ],
       maxWorkgroupBytes: limits.maxComputeWorkgroupStorageSize,
       subgroupSize: info.subgroupMaxSize ?? 0,
     };
@@ -199,10 +212,16 @@ export class Runner {
   /** @param {Pipeline} pipeline @param {Binding[]} bindings */
   async #compile(pipeline, bindings) {
     const { device } = this;
-    const constants = Object.fromEntries(pipeline.constants.map(([id, value]) => [id, Number(Object.values(value)[0])]));
+    const constants = Object.fromEntries(
+      pipeline.constants.map(([id, value]) => [id, Number(Object.values(value)[0])]),
+    );
     const compute = { module: await this.#module(pipeline), entryPoint: pipeline.entry_point, constants };
     /** @param {Binding} bound */
-    const entry = ({ binding, kind }) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type: BINDING_TYPES[kind] } });
+    const entry = ({ binding, kind }) => ({
+      binding,
+      visibility: GPUShaderStage.COMPUTE,
+      buffer: { type: BINDING_TYPES[kind] },
+    });
     const [made, tooLarge] = await this.#caught(async () => {
       const bindGroupLayouts = bySet(bindings).map((set) => device.createBindGroupLayout({ entries: set.map(entry) }));
       return device.createComputePipelineAsync({ layout: device.createPipelineLayout({ bindGroupLayouts }), compute });
@@ -235,12 +254,20 @@ export class Runner {
       return buffer;
     });
     /** @param {Binding} bound */
-    const entry = ({ binding, ranges: [{ buffer, offset, size }] }) => ({ binding, resource: { buffer: buffers[buffer], offset, size } });
+    const entry = ({ binding, ranges: [{ buffer, offset, size }] }) => ({
+      binding,
+      resource: { buffer: buffers[buffer], offset, size },
+    });
     /** @type {Map<Dispatch, GPUBindGroup[]>} */
     const groups = new Map();
     for (const [dispatch, pipeline] of pipelines) {
       const sets = bySet(dispatch.bindings);
-      groups.set(dispatch, sets.map((set, at) => device.createBindGroup({ layout: pipeline.getBindGroupLayout(at), entries: set.map(entry) })));
+      groups.set(
+        dispatch,
+        sets.map((set, at) =>
+          device.createBindGroup({ layout: pipeline.getBindGroupLayout(at), entries: set.map(entry) }),
+        ),
+      );
     }
 
     /** Where each read lies in the readback buffer. The timestamps come after them. @type {[number, number][]} */
@@ -257,7 +284,8 @@ export class Runner {
       }
     }
     if (timedInAll > 0 && !device.features.has("timestamp-query")) throw new Stop("Unsupported", "timestamps");
-    const querySet = timedInAll > 0 ? own(device.createQuerySet({ type: "timestamp", count: 2 * BATCH_COMMANDS })) : undefined;
+    const querySet =
+      timedInAll > 0 ? own(device.createQuerySet({ type: "timestamp", count: 2 * BATCH_COMMANDS })) : undefined;
     const readback = allocate(readBytes + 16 * timedInAll, MAP_READ | COPY_DST);
     // For copies within one buffer, and for resolving timestamps.
     const detour = allocate(detourBytes, COPY_SRC | COPY_DST | QUERY_RESOLVE);
@@ -286,14 +314,18 @@ export class Runner {
         const { from, to } = step.Copy;
         const isWithin = from.buffer === to.buffer;
         if (isWithin) encoder.copyBufferToBuffer(buffers[from.buffer], from.offset, detour, 0, padded(from.size));
-        encoder.copyBufferToBuffer(isWithin ? detour : buffers[from.buffer], isWithin ? 0 : from.offset, buffers[to.buffer], to.offset, padded(from.size));
+        const [source, offset] = isWithin ? [detour, 0] : [buffers[from.buffer], from.offset];
+        encoder.copyBufferToBuffer(source, offset, buffers[to.buffer], to.offset, padded(from.size));
       } else {
-        const timestampWrites = step.timed && querySet ? { querySet, beginningOfPassWriteIndex: 2 * timed, endOfPassWriteIndex: 2 * timed++ + 1 } : undefined;
-        pass ??= encoder.beginComputePass({ timestampWrites });
+        const pair = querySet && { querySet, beginningOfPassWriteIndex: 2 * timed, endOfPassWriteIndex: 2 * timed + 1 };
+        pass ??= encoder.beginComputePass(step.timed ? { timestampWrites: pair } : {});
         pass.setPipeline(/** @type {GPUComputePipeline} */ (pipelines.get(step)));
         for (const [set, group] of groups.get(step)?.entries() ?? []) pass.setBindGroup(set, group);
         pass.dispatchWorkgroups(...step.workgroups);
-        if (step.timed) endPass();
+        if (step.timed) {
+          endPass();
+          timed++;
+        }
       }
       if (++recorded === BATCH_COMMANDS) {
         const earlier = device.queue.onSubmittedWorkDone();
@@ -308,8 +340,9 @@ export class Runner {
     const ticks = new BigUint64Array(bytes.slice(readBytes, readBytes + 16 * timedInAll));
     return {
       reads: reads.map(([start, size]) => new Uint8Array(bytes.slice(start, start + size))),
-      nanoseconds: Array.from({ length: timedInAll }, (_, at) => Math.max(0, Number(ticks[2 * at + 1] - ticks[2 * at]))),
+      nanoseconds: Array.from({ length: timedInAll }, (_, at) =>
+        Math.max(0, Number(ticks[2 * at + 1] - ticks[2 * at])),
+      ),
     };
   }
 }
-

@@ -114,7 +114,9 @@ fn probe(launcher: &Launcher, icd: Option<&Path>, backends: &[Backend]) -> Resul
                 continue;
             }
             Ok(Reply::NoLoader(why)) => return Err(Error::NoLoader(why)),
-            Ok(Reply::Stopped(Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)))) => Some(why),
+            Ok(Reply::Stopped(Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)))) => {
+                Some(with_last_line(why, &process.take_printed()))
+            }
             Ok(_) => None,
             Err(Silence::Died(status)) if !process.has_greeted() => {
                 return Err(process.no_worker(launcher, status));

@@ -13,6 +13,11 @@ pub trait Engine {
 
     fn forget_pipelines(&mut self);
 
+    /// What a panic in a library means. It is our fault unless that library is under test.
+    fn explain_panic(&self, told: String) -> Stop {
+        Stop::Failed(told)
+    }
+
     /// Whether it can take another job after one that gave no output.
     fn is_usable(&self) -> bool {
         true

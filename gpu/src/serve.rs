@@ -10,6 +10,7 @@ use crate::browser::{Headless, close_headless};
 use crate::check::Totals;
 use crate::engine::{Engine, Stop};
 use crate::protocol::{GREETING, Reply, Request, encode, read_frame};
+use crate::vulkan::Extensions;
 use crate::{Backend, Device, Job, Options, Outcome, device, icd, unix, vulkan, webgpu};
 
 /// Compilers recurse, and a stack that we made too small would look like their crash.
@@ -46,7 +47,13 @@ pub fn serve_worker() -> ! {
                 let reply = panic::catch_unwind(AssertUnwindSafe(|| server.answer(frame)))
                     .unwrap_or_else(|_| {
                         let recorded = PANIC.lock().ok().and_then(|mut panic| panic.take());
-                        Err(recorded.unwrap_or(Stop::Failed("it panicked".into())))
+                        Err(match (recorded, &server.engine) {
+                            (Some(Stop::Outcome(Outcome::Crash(told))), Some(engine)) => {
+                                engine.explain_panic(told)
+                            }
+                            (Some(stop), _) => stop,
+                            (None, _) => Stop::Failed("it panicked".into()),
+                        })
                     });
                 send(
                     &mut server.output,
@@ -169,8 +176,12 @@ impl Server {
 }
 
 /// The devices of the one Vulkan driver that this process sees.
-fn vulkan_devices(icd: Option<&Path>) -> Result<Option<Vec<Device>>, String> {
-    icd.map(|_| vulkan::probe(vulkan::loader()?)).transpose()
+fn vulkan_devices(
+    icd: Option<&Path>,
+    extensions: Extensions,
+) -> Result<Option<Vec<Device>>, String> {
+    icd.map(|_| vulkan::probe(vulkan::loader()?, extensions))
+        .transpose()
 }
 
 fn start_chromium(output: &mut File) -> Result<Headless, String> {
@@ -183,7 +194,7 @@ impl Server {
             (Backend::Vulkan, None) => Vec::new(),
             (Backend::Vulkan, Some(icd)) => {
                 self.twins = match vulkan::loader() {
-                    Ok(entry) => vulkan::probe(entry)?,
+                    Ok(entry) => vulkan::probe(entry, Extensions::All)?,
                     Err(why) => return Ok(Reply::NoLoader(why)),
                 };
                 if !self.twins.is_empty() {
@@ -205,14 +216,16 @@ impl Server {
     }
 
     fn open(&mut self, device: &Device, options: Options) -> Result<Box<dyn Engine>, String> {
-        if options.validation {
-            vulkan::require_validation_layer()?;
-        }
+        let extensions = if options.validation {
+            vulkan::validated_extensions()?
+        } else {
+            Extensions::All
+        };
         Ok(match device.backend {
-            Backend::Vulkan => Box::new(vulkan::Vulkan::open(device, options)?),
+            Backend::Vulkan => Box::new(vulkan::Vulkan::open(device, options, extensions)?),
             Backend::Wgpu => Box::new(webgpu::Wgpu::open(
                 device,
-                vulkan_devices(device.address.icd.as_deref())?.as_deref(),
+                vulkan_devices(device.address.icd.as_deref(), extensions)?.as_deref(),
             )?),
             Backend::Browser => {
                 let headless = start_chromium(&mut self.output)?;

@@ -19,7 +19,8 @@ pub(crate) const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 pub struct Options {
     /// Off by default, since it changes the code that drivers generate.
     pub robust_buffer_access: bool,
-    /// Runs under the Vulkan validation layers, with their synchronisation checks.
+    /// Runs under the Vulkan validation layers, with their synchronisation checks. Features that
+    /// are newer than the layers stay off, so a job that needs one is unsupported.
     pub validation: bool,
 }
 
@@ -90,6 +91,7 @@ impl Worker {
 
     /// The job that makes a Vulkan device do what this wgpu device does for `job`, with the very
     /// SPIR-V that naga gives the driver. Where naga refuses or panics, that outcome comes instead.
+    /// wgpu opens its device with [`Options::robust_buffer_access`].
     pub fn translate(
         &mut self,
         job: &Job,

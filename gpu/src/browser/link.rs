@@ -47,7 +47,6 @@ struct Described {
 }
 
 struct Site {
-    origin: String,
     secret: String,
     tabs: Mutex<Vec<(Device, Tab)>>,
     arrivals: mpsc::SyncSender<Result<Device, String>>,
@@ -106,7 +105,6 @@ impl Link {
         let (sender, arrivals) = mpsc::sync_channel(MAX_TABS);
         let url = format!("{origin}/join/{secret}");
         let site = Arc::new(Site {
-            origin: origin.into(),
             secret,
             tabs: Mutex::default(),
             arrivals: sender,
@@ -200,9 +198,8 @@ async fn page(State(site): State<Arc<Site>>, Path(secret): Path<String>) -> Resp
     if !site.admits(&secret) {
         return StatusCode::NOT_FOUND.into_response();
     }
-    let socket = site.origin.replacen("http", "ws", 1);
     let policy = format!(
-        "{}; connect-src {socket}; frame-ancestors 'none'",
+        "{}; connect-src 'self'; frame-ancestors 'none'",
         super::page::POLICY
     );
     let headers = [
@@ -213,17 +210,20 @@ async fn page(State(site): State<Arc<Site>>, Path(secret): Path<String>) -> Resp
     (headers, Html(super::page::farm_page())).into_response()
 }
 
+/// Against the host that was asked for, so that the link works through a forwarded port too.
+fn is_same_origin(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let origin = text(header::ORIGIN).and_then(|origin| origin.split_once("://"));
+    origin.is_some_and(|(_, host)| Some(host) == text(header::HOST))
+}
+
 async fn socket(
     State(site): State<Arc<Site>>,
     Path(secret): Path<String>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    if !site.admits(&secret)
-        || headers
-            .get(header::ORIGIN)
-            .is_none_or(|origin| *origin != site.origin)
-    {
+    if !site.admits(&secret) || !is_same_origin(&headers) {
         return StatusCode::NOT_FOUND.into_response();
     }
     let upgrade = upgrade

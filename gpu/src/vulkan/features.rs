@@ -14,6 +14,8 @@ const V1_3: u32 = vk::API_VERSION_1_3;
 enum Needs {
     Version(u32),
     Extension(&'static str),
+    /// An extension from after January 2023, which Debian 12's validation layers do not know.
+    Young(&'static str),
     /// The extension, below the version whose own structure takes over: never both together.
     Until(u32, &'static str),
 }
@@ -37,13 +39,16 @@ macro_rules! rows {
     };
 }
 
-use Needs::{Extension, Until, Version};
+use Needs::{Extension, Until, Version, Young};
 
 /// The first row heads the chain.
 const ROWS: &[Row] = rows! {
     Version(V1_1) => PhysicalDeviceFeatures2 {
         features.robust_buffer_access features.shader_int16 features.shader_int64 features.shader_float64
         features.shader_uniform_buffer_array_dynamic_indexing features.shader_storage_buffer_array_dynamic_indexing
+        features.shader_sampled_image_array_dynamic_indexing features.shader_storage_image_array_dynamic_indexing
+        features.shader_storage_image_extended_formats features.shader_image_gather_extended
+        features.shader_storage_image_read_without_format features.shader_storage_image_write_without_format
         features.fragment_stores_and_atomics features.vertex_pipeline_stores_and_atomics
     }
     Version(V1_2) => PhysicalDeviceVulkan11Features {
@@ -54,7 +59,8 @@ const ROWS: &[Row] = rows! {
         storage_buffer8_bit_access uniform_and_storage_buffer8_bit_access storage_push_constant8
         shader_buffer_int64_atomics shader_shared_int64_atomics shader_float16 shader_int8
         shader_uniform_buffer_array_non_uniform_indexing shader_storage_buffer_array_non_uniform_indexing
-        runtime_descriptor_array scalar_block_layout uniform_buffer_standard_layout shader_subgroup_extended_types
+        descriptor_indexing runtime_descriptor_array
+        scalar_block_layout uniform_buffer_standard_layout shader_subgroup_extended_types
         buffer_device_address vulkan_memory_model vulkan_memory_model_device_scope
         vulkan_memory_model_availability_visibility_chains subgroup_broadcast_dynamic_id
     }
@@ -75,6 +81,10 @@ const ROWS: &[Row] = rows! {
         shader_buffer_int64_atomics shader_shared_int64_atomics
     }
     Until(V1_2, "VK_KHR_shader_float16_int8") => PhysicalDeviceShaderFloat16Int8Features { shader_float16 shader_int8 }
+    Until(V1_2, "VK_EXT_descriptor_indexing") => PhysicalDeviceDescriptorIndexingFeatures {
+        shader_uniform_buffer_array_non_uniform_indexing shader_storage_buffer_array_non_uniform_indexing
+        runtime_descriptor_array
+    }
     Until(V1_2, "VK_EXT_scalar_block_layout") => PhysicalDeviceScalarBlockLayoutFeatures { scalar_block_layout }
     Until(V1_2, "VK_KHR_uniform_buffer_standard_layout") => PhysicalDeviceUniformBufferStandardLayoutFeatures {
         uniform_buffer_standard_layout
@@ -110,26 +120,26 @@ const ROWS: &[Row] = rows! {
         shader_shared_float16_atomic_add shader_shared_float16_atomic_min_max shader_shared_float32_atomic_min_max
         shader_shared_float64_atomic_min_max
     }
-    Extension("VK_NV_shader_atomic_float16_vector") => PhysicalDeviceShaderAtomicFloat16VectorFeaturesNV {
+    Young("VK_NV_shader_atomic_float16_vector") => PhysicalDeviceShaderAtomicFloat16VectorFeaturesNV {
         shader_float16_vector_atomics
     }
     Extension("VK_KHR_workgroup_memory_explicit_layout") => PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR {
         workgroup_memory_explicit_layout workgroup_memory_explicit_layout_scalar_block_layout
         workgroup_memory_explicit_layout8_bit_access workgroup_memory_explicit_layout16_bit_access
     }
-    Extension("VK_KHR_shader_maximal_reconvergence") => PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR {
+    Young("VK_KHR_shader_maximal_reconvergence") => PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR {
         shader_maximal_reconvergence
     }
     Extension("VK_KHR_shader_subgroup_uniform_control_flow") => PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR {
         shader_subgroup_uniform_control_flow
     }
-    Extension("VK_KHR_shader_subgroup_rotate") => PhysicalDeviceShaderSubgroupRotateFeaturesKHR {
+    Young("VK_KHR_shader_subgroup_rotate") => PhysicalDeviceShaderSubgroupRotateFeaturesKHR {
         shader_subgroup_rotate shader_subgroup_rotate_clustered
     }
-    Extension("VK_KHR_shader_expect_assume") => PhysicalDeviceShaderExpectAssumeFeaturesKHR { shader_expect_assume }
-    Extension("VK_KHR_shader_float_controls2") => PhysicalDeviceShaderFloatControls2FeaturesKHR { shader_float_controls2 }
+    Young("VK_KHR_shader_expect_assume") => PhysicalDeviceShaderExpectAssumeFeaturesKHR { shader_expect_assume }
+    Young("VK_KHR_shader_float_controls2") => PhysicalDeviceShaderFloatControls2FeaturesKHR { shader_float_controls2 }
     Extension("VK_KHR_shader_clock") => PhysicalDeviceShaderClockFeaturesKHR { shader_subgroup_clock shader_device_clock }
-    Extension("VK_KHR_cooperative_matrix") => PhysicalDeviceCooperativeMatrixFeaturesKHR { cooperative_matrix }
+    Young("VK_KHR_cooperative_matrix") => PhysicalDeviceCooperativeMatrixFeaturesKHR { cooperative_matrix }
 };
 
 /// Extensions with no features of their own.
@@ -156,11 +166,16 @@ const PLAIN_EXTENSIONS: &[&str] = &[
 pub fn extensions(offered: &BTreeSet<String>) -> impl Iterator<Item = &'static str> {
     let with_features = ROWS.iter().filter_map(|row| match row.needs {
         Version(_) => None,
-        Extension(name) | Until(_, name) => Some(name),
+        Extension(name) | Young(name) | Until(_, name) => Some(name),
     });
     with_features
         .chain(PLAIN_EXTENSIONS.iter().copied())
         .filter(|name| offered.contains(*name))
+}
+
+pub fn is_young(extension: &str) -> bool {
+    ROWS.iter()
+        .any(|row| matches!(row.needs, Young(name) if name == extension))
 }
 
 /// Linked feature structures. Each is a header and then `VkBool32`s, so plain words can hold it.
@@ -171,7 +186,7 @@ impl Chain {
     pub fn new(version: u32, extensions: &BTreeSet<String>) -> Self {
         let applies = |row: &&Row| match row.needs {
             Version(since) => version >= since,
-            Extension(name) => extensions.contains(name),
+            Extension(name) | Young(name) => extensions.contains(name),
             Until(promoted, name) => version < promoted && extensions.contains(name),
         };
         let mut blocks: Vec<_> = ROWS

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use ash::vk;
 
-pub use physical::{loader, require_validation_layer};
+pub use physical::{Extensions, loader, validated_extensions};
 
 use crate::engine::{Recent, Stop};
 use crate::{Device, Options, Outcome};
@@ -41,14 +41,14 @@ pub struct Vulkan {
     staging: Option<memory::Block>,
 }
 
-pub fn probe(entry: &ash::Entry) -> Result<Vec<Device>, String> {
-    Ok(physical::devices(&physical::instance(entry)?).1)
+pub fn probe(entry: &ash::Entry, extensions: Extensions) -> Result<Vec<Device>, String> {
+    Ok(physical::devices(&physical::instance(entry)?, extensions).1)
 }
 
 impl Vulkan {
-    pub fn open(wanted: &Device, options: Options) -> Result<Self, String> {
+    pub fn open(wanted: &Device, options: Options, extensions: Extensions) -> Result<Self, String> {
         let instance = physical::instance(loader()?)?;
-        let (mut physicals, mut devices) = physical::devices(&instance);
+        let (mut physicals, mut devices) = physical::devices(&instance, extensions);
         let at = crate::device::find(&devices, wanted)?;
         let (physical, described) = (physicals.swap_remove(at), devices.swap_remove(at));
 

@@ -26,20 +26,30 @@ pub fn loader() -> Result<&'static ash::Entry, String> {
     Ok(Box::leak(Box::new(entry)))
 }
 
-/// The loader ignores a missing layer that the environment names, which would pass for a clean run.
-pub fn require_validation_layer() -> Result<(), String> {
+/// Which extensions to use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extensions {
+    All,
+    /// Validation layers report what they do not know as an error.
+    NoYoung,
+}
+
+/// What the validation layers can check. They must be there: the loader ignores a missing layer that
+/// the environment names, which would pass for a clean run.
+pub fn validated_extensions() -> Result<Extensions, String> {
     // SAFETY: takes no handles.
     let layers = unsafe { loader()?.enumerate_instance_layer_properties() }.unwrap_or_default();
-    if layers
+    let layer = layers
         .iter()
-        .any(|layer| text(layer.layer_name_as_c_str()) == crate::worker::VALIDATION_LAYER)
-    {
-        return Ok(());
-    }
-    Err(
-        "the validation layers are missing; install them (Debian, Ubuntu: vulkan-validationlayers)"
-            .into(),
-    )
+        .find(|layer| text(layer.layer_name_as_c_str()) == crate::worker::VALIDATION_LAYER);
+    let layer = layer.ok_or(
+        "the validation layers are missing; install them (Debian, Ubuntu: vulkan-validationlayers)",
+    )?;
+    Ok(if layer.spec_version >= vk::HEADER_VERSION_COMPLETE {
+        Extensions::All
+    } else {
+        Extensions::NoYoung
+    })
 }
 
 /// An instance that lasts as long as the process.
@@ -60,7 +70,7 @@ pub fn instance(entry: &ash::Entry) -> Result<ash::Instance, String> {
 }
 
 /// The devices with Vulkan 1.1 and a compute queue.
-pub fn devices(instance: &ash::Instance) -> (Vec<Physical>, Vec<Device>) {
+pub fn devices(instance: &ash::Instance, extensions: Extensions) -> (Vec<Physical>, Vec<Device>) {
     // SAFETY: the instance is alive. A driver with no device may answer with an error.
     let handles = unsafe { instance.enumerate_physical_devices() }.unwrap_or_default();
     let physicals: Vec<_> = handles
@@ -69,7 +79,7 @@ pub fn devices(instance: &ash::Instance) -> (Vec<Physical>, Vec<Device>) {
         .collect();
     let mut devices: Vec<_> = physicals
         .iter()
-        .map(|physical| describe(instance, physical))
+        .map(|physical| describe(instance, physical, extensions))
         .collect();
     number(&mut devices);
     (physicals, devices)
@@ -99,13 +109,18 @@ fn text(name: Result<&CStr, FromBytesUntilNulError>) -> String {
     name.unwrap_or_default().to_string_lossy().trim().into()
 }
 
-fn features(instance: &ash::Instance, physical: &Physical) -> BTreeSet<String> {
+fn features(
+    instance: &ash::Instance,
+    physical: &Physical,
+    extensions: Extensions,
+) -> BTreeSet<String> {
     // SAFETY: the handle came from this instance.
     let offered = unsafe { instance.enumerate_device_extension_properties(physical.handle) }
         .unwrap_or_default();
     let offered = offered
         .iter()
         .map(|extension| text(extension.extension_name_as_c_str()))
+        .filter(|name| extensions == Extensions::All || !features::is_young(name))
         .collect();
     let mut names: BTreeSet<String> = features::extensions(&offered).map(Into::into).collect();
     let mut chain = Chain::new(physical.version, &offered);
@@ -119,12 +134,69 @@ fn features(instance: &ash::Instance, physical: &Physical) -> BTreeSet<String> {
     names
 }
 
-fn describe(instance: &ash::Instance, physical: &Physical) -> Device {
-    let mut features = features(instance, physical);
+/// The float modes that shaders may ask for, such as `shaderDenormPreserveFloat16`.
+fn float_controls(of: &vk::PhysicalDeviceFloatControlsProperties) -> impl Iterator<Item = String> {
+    let modes = [
+        (
+            "SignedZeroInfNanPreserve",
+            [
+                of.shader_signed_zero_inf_nan_preserve_float16,
+                of.shader_signed_zero_inf_nan_preserve_float32,
+                of.shader_signed_zero_inf_nan_preserve_float64,
+            ],
+        ),
+        (
+            "DenormPreserve",
+            [
+                of.shader_denorm_preserve_float16,
+                of.shader_denorm_preserve_float32,
+                of.shader_denorm_preserve_float64,
+            ],
+        ),
+        (
+            "DenormFlushToZero",
+            [
+                of.shader_denorm_flush_to_zero_float16,
+                of.shader_denorm_flush_to_zero_float32,
+                of.shader_denorm_flush_to_zero_float64,
+            ],
+        ),
+        (
+            "RoundingModeRTE",
+            [
+                of.shader_rounding_mode_rte_float16,
+                of.shader_rounding_mode_rte_float32,
+                of.shader_rounding_mode_rte_float64,
+            ],
+        ),
+        (
+            "RoundingModeRTZ",
+            [
+                of.shader_rounding_mode_rtz_float16,
+                of.shader_rounding_mode_rtz_float32,
+                of.shader_rounding_mode_rtz_float64,
+            ],
+        ),
+    ];
+    modes.into_iter().flat_map(|(mode, widths)| {
+        let supported = [16, 32, 64]
+            .into_iter()
+            .zip(widths)
+            .filter(|(_, on)| *on == vk::TRUE);
+        supported.map(move |(width, _)| format!("shader{mode}Float{width}"))
+    })
+}
+
+fn describe(instance: &ash::Instance, physical: &Physical, extensions: Extensions) -> Device {
+    let mut features = features(instance, physical, extensions);
     let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
     let mut driver = vk::PhysicalDeviceDriverProperties::default();
     let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
+    let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
     let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut subgroup);
+    if features.contains("vulkan1.2") || features.contains("VK_KHR_shader_float_controls") {
+        all = all.push_next(&mut floats);
+    }
     if features.contains("vulkan1.2") || features.contains("VK_KHR_driver_properties") {
         all = all.push_next(&mut driver);
     }
@@ -134,6 +206,7 @@ fn describe(instance: &ash::Instance, physical: &Physical) -> Device {
     // SAFETY: the handle came from this instance, and the device knows each chained structure.
     unsafe { instance.get_physical_device_properties2(physical.handle, &mut all) };
     let properties = all.properties;
+    features.extend(float_controls(&floats));
 
     if subgroup
         .supported_stages

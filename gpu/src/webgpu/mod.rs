@@ -216,6 +216,15 @@ impl Engine for Wgpu {
         }
     }
 
+    fn explain_panic(&self, told: String) -> Stop {
+        // wgpu panics when the device is lost while it waits.
+        Stop::Outcome(match self.lost.get() {
+            Some(why) => Outcome::DeviceLost(why.clone()),
+            None if told.contains("device is lost") => Outcome::DeviceLost(told),
+            None => Outcome::Crash(told),
+        })
+    }
+
     fn is_usable(&self) -> bool {
         self.lost.get().is_none()
     }

@@ -148,7 +148,7 @@ fn a_missing_or_broken_chromium_is_one_line_that_names_the_setting() {
 #[test]
 fn a_linked_browser_survives_a_reload_a_lost_device_a_hang_and_a_closed_tab() {
     let link = Link::on_loopback(0).unwrap();
-    let mut page = Page::open(link.url());
+    let mut page = Page::open(&link.url().replace("127.0.0.1", "localhost"));
     let mut worker = Worker::new(launcher(), link.accept(PATIENCE).unwrap());
     assert_works(&mut worker);
     page.wait_for("jobs", "1");

@@ -43,11 +43,13 @@ fn a_hang_costs_one_job() {
 #[test]
 fn a_lost_device_costs_one_job() {
     for backend in NATIVE {
-        let outcome = outcome_of(backend, "lose", PATIENCE);
-        assert!(
-            matches!(outcome, Outcome::DeviceLost(_)),
-            "{backend}: {outcome:?}"
-        );
+        for order in ["lose", "lose_late"] {
+            let outcome = outcome_of(backend, order, PATIENCE);
+            assert!(
+                matches!(outcome, Outcome::DeviceLost(_)),
+                "{backend}, {order}: {outcome:?}"
+            );
+        }
     }
 }
 

@@ -13,7 +13,7 @@ struct Stage { int type; void *next; uint32_t flags, stage; uint64_t module; con
 struct Pipeline { int type; void *next; uint32_t flags; struct Stage stage; };
 
 static Lookup device_lookup;
-static int is_lost;
+static int is_lost, is_lost_late;
 
 static void *real(const char *name) { return dlsym(dlopen(REAL, RTLD_LAZY), name); }
 
@@ -33,6 +33,7 @@ static int create_pipelines(void *device, uint64_t cache, uint32_t count, struct
     if (!strcmp(order, "chatter")) for (int line = 0; line < 20000; line++) printf("line %d\xff%c\n", line, getchar());
     if (!strcmp(order, "leak")) memset(malloc(100 << 20), 1, 100 << 20);
     is_lost |= !strcmp(order, "lose");
+    is_lost_late |= !strcmp(order, "lose_late");
     int (*next)(void *, uint64_t, uint32_t, void *, void *, void *) = device_lookup(device, "vkCreateComputePipelines");
     return next(device, cache, count, info, allocator, out);
 }
@@ -42,10 +43,22 @@ static int submit(void *queue, uint32_t count, void *infos, uint64_t fence) {
     return is_lost ? -4 : real_submit(queue, count, infos, fence);
 }
 
+static int wait_for_fences(void *device, uint32_t count, void *fences, uint32_t all, uint64_t timeout) {
+    int (*next)(void *, uint32_t, void *, uint32_t, uint64_t) = device_lookup(device, "vkWaitForFences");
+    return is_lost_late ? -4 : next(device, count, fences, all, timeout);
+}
+
+static int wait_for_semaphores(void *device, void *info, uint64_t timeout) {
+    int (*next)(void *, void *, uint64_t) = device_lookup(device, "vkWaitSemaphores");
+    return is_lost_late ? -4 : next(device, info, timeout);
+}
+
 static void *lookup(void *device, const char *name) {
     if (!strcmp(name, "vkCreateShaderModule")) return create_module;
     if (!strcmp(name, "vkCreateComputePipelines")) return create_pipelines;
     if (!strcmp(name, "vkQueueSubmit")) return real_submit = device_lookup(device, name), submit;
+    if (!strcmp(name, "vkWaitForFences")) return wait_for_fences;
+    if (!strcmp(name, "vkWaitSemaphores")) return wait_for_semaphores;
     return device_lookup(device, name);
 }
 
@@ -57,4 +70,9 @@ void *vk_icdGetInstanceProcAddr(void *instance, const char *name) {
 
 int vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t *version) {
     return ((int (*)(uint32_t *))real("vk_icdNegotiateLoaderICDInterfaceVersion"))(version);
+}
+
+void *vk_icdGetPhysicalDeviceProcAddr(void *instance, const char *name) {
+    Lookup next = real("vk_icdGetPhysicalDeviceProcAddr");
+    return next ? next(instance, name) : NULL;
 }
