@@ -94,12 +94,6 @@ fn pipeline(
     {
         return Err(lacks(script.shaders[pipeline.shader].at, feature));
     }
-    if pipeline.subgroup.fully_populated {
-        return Err(Problem::unsupported(
-            pipeline.at,
-            "FULLY_POPULATED on is not supported",
-        ));
-    }
     let sizes = device.subgroup_sizes.iter().copied();
     let subgroup_size = pipeline.subgroup.size.map(|size| match size {
         SubgroupSize::Exactly(size) => Some(size),
@@ -117,6 +111,10 @@ fn pipeline(
             .map(|&(id, bits)| (id, gpu::Constant::U32(bits)))
             .collect(),
         subgroup_size: subgroup_size.transpose()?,
+        subgroup_flags: gpu::SubgroupFlags {
+            full: pipeline.subgroup.fully_populated,
+            varying: pipeline.subgroup.varying_size,
+        },
     })
 }
 

@@ -26,6 +26,15 @@ pub struct Pipeline {
     /// Specialisation constants, or WGSL overrides, by ID.
     pub constants: Vec<(u32, Constant)>,
     pub subgroup_size: Option<u32>,
+    pub subgroup_flags: SubgroupFlags,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubgroupFlags {
+    /// Every subgroup starts with all its invocations active.
+    pub full: bool,
+    /// The device may choose any of its sizes. A required size overrides this.
+    pub varying: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

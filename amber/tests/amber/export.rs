@@ -47,6 +47,7 @@ fn reproducer(module: Vec<u32>) -> Reproducer {
             entry_point: "main".into(),
             constants: vec![(0, Constant::F32(2.5)), (1, Constant::Bool(true))],
             subgroup_size: None,
+            subgroup_flags: Default::default(),
         }],
         buffers: [&[1, u32::MAX, 7][..], &[10; 4], &[0; 3]]
             .map(|words| bytes(words).into())

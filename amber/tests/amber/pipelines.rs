@@ -147,6 +147,28 @@ fn a_required_subgroup_size_is_the_one_the_shader_sees() {
 }
 
 #[test]
+fn fully_populated_subgroups_have_every_invocation_active() {
+    let script = format!(
+        "SHADER compute s GLSL TARGET_ENV spv1.3
+        #version 450
+        #extension GL_KHR_shader_subgroup_arithmetic : require
+        layout(local_size_x = 128) in;
+        layout(binding = 0) buffer B {{ uint idle; }};
+        void main() {{ atomicAdd(idle, gl_SubgroupSize - subgroupAdd(1u)); }}
+        END
+        BUFFER b DATA_TYPE uint32 DATA 0 END\n{}\
+        DERIVE_PIPELINE q FROM p\nSUBGROUP s\nFULLY_POPULATED on\nVARYING_SIZE on\nEND\nEND
+        RUN q 1 1 1\nEXPECT b IDX 0 EQ 0",
+        pipeline("s", "b")
+    );
+    if DEVICES[0].has("computeFullSubgroups") {
+        passes(&script);
+    } else {
+        gives(Verdict::Unsupported, &script, "ubgroup");
+    }
+}
+
+#[test]
 fn a_device_is_not_blamed_for_a_mode_that_it_never_offered() {
     let script = format!(
         "SHADER compute s GLSL TARGET_ENV spv1.3

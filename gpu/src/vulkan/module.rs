@@ -134,6 +134,13 @@ pub fn check(
         invocations,
         device.max_invocations,
     )?;
+    let flags = pipeline.subgroup_flags;
+    if flags.varying {
+        need(device, &["subgroupSizeControl"])?;
+    }
+    if flags.full {
+        need(device, &["computeFullSubgroups"])?;
+    }
     match pipeline.subgroup_size {
         Some(size) if !device.subgroup_sizes.contains(&size) => {
             Err(Stop::unsupported(format!("subgroup size {size}")))

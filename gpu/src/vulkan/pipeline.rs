@@ -61,6 +61,11 @@ impl Compiled {
         if let Some(size) = pipeline.subgroup_size {
             required.required_subgroup_size = size;
             stage = stage.push_next(&mut required);
+        } else if pipeline.subgroup_flags.varying {
+            stage.flags |= vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE;
+        }
+        if pipeline.subgroup_flags.full {
+            stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
         }
         let device = &context.device;
         // SAFETY: the infos point only to live locals. A module that is invalid beyond our checks

@@ -17,6 +17,7 @@ pub fn check(job: &Job, plan: &Plan) -> Result<(), Stop> {
     for pipeline in &job.pipelines {
         lacks("spirv", matches!(pipeline.shader, Shader::Spirv(_)))?;
         lacks("subgroupSizeControl", pipeline.subgroup_size.is_some())?;
+        lacks("computeFullSubgroups", pipeline.subgroup_flags.full)?;
         let is_infinite = |(_, value): &(u32, Constant)| matches!(value, Constant::F32(value) if !value.is_finite());
         lacks(
             "overrides that are not finite",

@@ -92,6 +92,7 @@ fn pipeline(
         entry_point: wgsl.entry_point.clone(),
         constants: Vec::new(),
         subgroup_size: None,
+        subgroup_flags: Default::default(),
     })
 }
 

@@ -38,6 +38,7 @@ pub fn pipeline(shader: Shader) -> Pipeline {
         entry_point: "main".into(),
         constants: Vec::new(),
         subgroup_size: None,
+        subgroup_flags: Default::default(),
     }
 }
 
