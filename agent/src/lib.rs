@@ -1,0 +1,6 @@
+//! Lends devices to a coordinator. [`Agent`] leases and reports; [`lab`] does the work on one device.
+
+pub mod lab;
+mod service;
+
+pub use service::{Agent, Config, Error, Event};

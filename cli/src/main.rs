@@ -2,9 +2,20 @@
 
 #[macro_use]
 mod output;
+#[macro_use]
+mod connect;
 
 mod amber;
+mod campaign;
 mod devices;
+mod export;
+mod findings;
+mod generate;
+mod lend;
+mod run;
+mod sensitivity;
+mod serve;
+mod words;
 mod options;
 
 use std::process::ExitCode;
@@ -28,14 +39,38 @@ struct Cli {
 enum Command {
     /// List devices, with driver, version, back end and features
     Devices(devices::Args),
+    /// Run a whole campaign on this machine: find, reduce, store, summarise
+    Run(run::Args),
+    /// List, show, mark and recheck findings
+    Findings(findings::Args),
+    /// Write a finding's reproducer and report
+    Export(export::Args),
+    /// Serve a store to agents and commands
+    Coordinator(serve::Args),
+    /// Lend this machine's devices to a coordinator
+    Agent(lend::Args),
+    /// Start and steer campaigns for a coordinator's agents
+    Campaign(campaign::Args),
     /// Run AmberScript files
     Amber(amber::Args),
+    /// Write generated programs to files; needs no device
+    Generate(generate::Args),
+    /// Measure how soon the farm catches faults planted on purpose
+    Sensitivity(sensitivity::Args),
 }
 
 impl Command {
     fn run(self, format: Format) -> anyhow::Result<Exit> {
         match self {
             Self::Devices(args) => devices::run(args, format),
+            Self::Run(args) => run::run(args, format),
+            Self::Findings(args) => findings::run(args, format),
+            Self::Export(args) => export::run(args, format),
+            Self::Coordinator(args) => serve::run(args, format),
+            Self::Agent(args) => lend::run(args),
+            Self::Campaign(args) => campaign::run(args, format),
+            Self::Generate(args) => generate::run(args, format),
+            Self::Sensitivity(args) => sensitivity::run(args, format),
             Self::Amber(args) => amber::run(args, format),
         }
     }
@@ -45,7 +80,6 @@ impl Command {
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
     Done = 0,
-    #[allow(dead_code)]
     CheckFailed = 1,
     /// Wrong usage, bad input or a missing part of the environment.
     BadInput = 2,

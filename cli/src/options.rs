@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use gpu::{Backend, Device, Discovery, Launcher};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Devices")]
 pub struct Selection {
     /// Only these devices, by index, vendor or name
@@ -14,7 +14,7 @@ pub struct Selection {
     selectors: Vec<String>,
     /// Only these Vulkan drivers [default: VK_DRIVER_FILES, else all installed]
     #[arg(long = "driver", value_name = "ICD.json")]
-    drivers: Vec<PathBuf>,
+    pub drivers: Vec<PathBuf>,
     /// vulkan, wgpu or browser [default: vulkan and wgpu]
     #[arg(long = "backend", value_name = "BACKEND")]
     pub backends: Vec<Backend>,
@@ -89,7 +89,6 @@ pub fn fold(name: &str) -> String {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workers")]
-#[allow(dead_code)]
 pub struct Workers {
     /// Worker processes [default: one per core]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -100,7 +99,6 @@ pub struct Workers {
 }
 
 impl Workers {
-    #[allow(dead_code)]
     pub fn jobs(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         self.jobs.map_or_else(cores, usize::from)

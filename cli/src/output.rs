@@ -1,7 +1,12 @@
 //! Printing. All text goes through here, so that nothing from outside can steer a terminal.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write as _};
+use std::io::{ErrorKind, IsTerminal, Write as _};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const CLEAR_LINE: &str = "\r\x1b[K";
+const LOG_PERIOD: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -49,8 +54,26 @@ pub fn write_line(line: &str) {
 }
 
 pub fn write_note(line: &str) {
+    let mut stderr = std::io::stderr().lock();
+    let clear = if stderr.is_terminal() { CLEAR_LINE } else { "" };
     // With stderr gone there is nowhere left to complain.
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(stderr, "{clear}{line}");
+}
+
+/// Shows progress on a line that a terminal overwrites, and that a log gets now and then.
+pub fn status(line: Option<&str>) {
+    static LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
+    let line = plain(line.unwrap_or_default());
+    if std::io::stderr().is_terminal() {
+        // With wrapping off, a narrow terminal cuts the line instead of scrolling.
+        let _ = write!(std::io::stderr(), "{CLEAR_LINE}\x1b[?7l{line}\x1b[?7h");
+        return;
+    }
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !line.is_empty() && logged.get_or_insert_with(Instant::now).elapsed() > LOG_PERIOD {
+        *logged = Some(Instant::now());
+        write_note(&line);
+    }
 }
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {

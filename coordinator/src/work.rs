@@ -7,13 +7,14 @@ use proto::task::Work;
 use proto::trial::Found;
 use proto::{
     Acknowledged, AgentId, CampaignState, Duty, HeartbeatReply, HeartbeatRequest, JoinReply,
-    JoinRequest, KnownList, LeaseReply, LeaseRequest, Origin, PROTOCOL_VERSION, Reduce,
+    JoinRequest, KnownList, LeaseReply, LeaseRequest, Origin, PROTOCOL_VERSION, Reduce, ReduceTask,
     ReportRequest, Task,
 };
 
 use crate::error::require;
 use crate::farm::State;
 use crate::fleet::{Job, Member, Seat, Subject};
+use crate::store::Table;
 use crate::{Farm, Result, now};
 
 const MAX_DEVICES: usize = 256;
@@ -188,15 +189,17 @@ impl State {
                 .map(|entry| entry.0)
         };
         let ready = self.findings.ready_to_reduce(&self.fleet);
-        let mut ready = ready
-            .iter()
-            .filter_map(|&(kind, case)| Some((device_of(kind)?, case)));
-        let Some((device, case)) = ready.next() else {
+        let mut ready = ready.iter().filter_map(|pending| {
+            let Origin { kind, seed, .. } = pending.origin?;
+            Some((device_of(kind)?, pending.case, seed))
+        });
+        let Some((device, case, seed)) = ready.next() else {
             return Ok(None);
         };
-        let task = proto::ReduceTask {
+        let task = ReduceTask {
             case,
-            hit: Some(self.store.get(crate::store::Table::Hit, case)?),
+            seed,
+            hit: Some(self.store.get(Table::Hit, case)?),
             waiting: ready.count() as u32,
             idle: !self.campaigns.need(member),
         };

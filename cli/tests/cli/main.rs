@@ -2,4 +2,7 @@
 
 mod amber;
 mod devices;
+mod farm;
+mod fleet;
+mod run;
 mod support;

@@ -122,8 +122,8 @@ impl Findings {
         wanted.filter_map(|finding| finding.provisional.as_ref())
     }
 
-    /// Kinds and cases, the most urgent first.
-    pub fn ready_to_reduce(&self, fleet: &Fleet) -> Vec<(u32, u64)> {
+    /// The most urgent first.
+    pub fn ready_to_reduce(&self, fleet: &Fleet) -> Vec<Pending> {
         let mut ready = Vec::new();
         for provisional in self.unreduced() {
             let job = |pending: &Pending| Job::Reduce { case: pending.case };
@@ -147,15 +147,10 @@ impl Findings {
                 slow,
                 provisional.reduced,
             );
-            ready.extend(
-                free.map(|pending| (turn, pending.found_at, provisional.kind, pending.case)),
-            );
+            ready.extend(free.map(|pending| (turn, *pending)));
         }
-        ready.sort_unstable();
-        ready
-            .into_iter()
-            .map(|(_, _, kind, case)| (kind, case))
-            .collect()
+        ready.sort_by_key(|(turn, pending)| (*turn, pending.found_at));
+        ready.into_iter().map(|(_, pending)| pending).collect()
     }
 
     pub fn take_reduction(

@@ -1,0 +1,287 @@
+//! Reaching a coordinator: a remote one, the one that has the store, or one of our own.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use coordinator::{Options, Published, Server, Store};
+use proto::{Access, ControlClient};
+use tokio::runtime::Runtime;
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinHandle;
+use tonic::{Response, Status};
+
+use crate::words;
+
+/// How long to wait for a store that another command has, or that is changing hands.
+const PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(50);
+
+/// Runs async code. The runtime is never shut down, so a task stuck in a driver holds nothing up.
+pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
+    RUNTIME
+        .as_ref()
+        .context("cannot start threads")?
+        .block_on(future)
+}
+
+#[derive(clap::Args)]
+pub struct StoreOption {
+    /// The store [default: shaderfarm in your data directory]
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        env = "SHADERFARM_STORE",
+        help_heading = "Store"
+    )]
+    store: Option<PathBuf>,
+}
+
+impl StoreOption {
+    pub fn path(&self) -> Result<PathBuf> {
+        let default = || Some(dirs::data_dir()?.join("shaderfarm"));
+        self.store
+            .clone()
+            .or_else(default)
+            .context("you have no data directory; give --store")
+    }
+
+    /// The option again, for a command that the user can paste.
+    pub fn repeated(&self) -> String {
+        self.store
+            .as_deref()
+            .map(|path| format!(" --store {}", words::quoted(path)))
+            .unwrap_or_default()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Place {
+    #[command(flatten)]
+    store: StoreOption,
+    /// A remote coordinator in the store's place
+    #[arg(long, global = true, value_name = "URL", help_heading = "Store")]
+    coordinator: Option<String>,
+    /// The file with that coordinator's token
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Store")]
+    token_file: Option<PathBuf>,
+}
+
+/// What a command does with a store that no coordinator has open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hosting {
+    /// Opens it for a moment, while other commands wait.
+    Briefly,
+    /// Opens it, and serves other commands too.
+    Shared,
+    /// Waits for a coordinator.
+    Never,
+}
+
+impl Place {
+    pub fn is_remote(&self) -> bool {
+        self.coordinator.is_some()
+    }
+
+    /// These options again, for a command that the user can paste.
+    pub fn repeated(&self) -> String {
+        match self.coordinator.as_ref().zip(self.token_file.as_ref()) {
+            Some((url, file)) => {
+                format!(
+                    " --coordinator {} --token-file {}",
+                    words::quoted(url),
+                    words::quoted(file)
+                )
+            }
+            None => self.store.repeated(),
+        }
+    }
+
+    /// Connects, does the work, and closes the store properly whatever came of it.
+    pub fn with<T>(
+        &self,
+        hosting: Hosting,
+        work: impl AsyncFnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        block_on(async {
+            let connection = self.connect(hosting).await?;
+            let result = work(&connection).await;
+            let closed = connection.close().await;
+            result.and_then(|answer| closed.map(|()| answer))
+        })
+    }
+
+    async fn connect(&self, hosting: Hosting) -> Result<Connection> {
+        let server = Arc::new(Mutex::new(None));
+        let Some(url) = &self.coordinator else {
+            ensure!(
+                self.token_file.is_none(),
+                "--token-file goes with --coordinator; give both or neither"
+            );
+            let path = self.store.path()?;
+            let address = patiently(async || attach(&path, hosting, &server).await).await?.with_context(|| {
+                format!("no coordinator has the store {}; start `shaderfarm coordinator`, or give --coordinator", path.display())
+            })?;
+            let (sender, access) = watch::channel(Access::new(&address.url, &address.token)?);
+            let url = address.url.clone();
+            let follower = tokio::spawn(follow(path, hosting, server.clone(), address, sender));
+            return Ok(Connection {
+                url,
+                access,
+                server,
+                follower: Some(follower),
+            });
+        };
+        let file = self.token_file.as_ref().context(
+            "--coordinator needs --token-file; the token is coordinator.token in the coordinator's store",
+        )?;
+        let token = std::fs::read_to_string(file)
+            .with_context(|| format!("cannot read the token file {}", file.display()))?;
+        let url = if url.contains("://") {
+            url.clone()
+        } else {
+            format!("http://{url}")
+        };
+        let access = Access::new(&url, token.trim_start_matches('\u{feff}').trim())?;
+        Ok(Connection {
+            url,
+            access: watch::channel(access).1,
+            server,
+            follower: None,
+        })
+    }
+}
+
+/// Tries again for a while as long as the store is busy or the attempt yields nothing.
+pub async fn patiently<T>(
+    mut attempt: impl AsyncFnMut() -> coordinator::Result<Option<T>>,
+) -> coordinator::Result<Option<T>> {
+    let started = Instant::now();
+    loop {
+        match attempt().await {
+            Ok(None) | Err(coordinator::Error::Busy(_)) if started.elapsed() < PATIENCE => {}
+            answer => return answer,
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// The address of the coordinator that has the store, which may be one started here.
+async fn attach(
+    path: &Path,
+    hosting: Hosting,
+    server: &Mutex<Option<Server>>,
+) -> coordinator::Result<Option<Published>> {
+    let published = Store::published(path)?;
+    if published.is_some() || hosting == Hosting::Never {
+        return Ok(published);
+    }
+    let mut server = server.lock().await;
+    let options = Options {
+        publish: hosting == Hosting::Shared,
+        ..Options::default()
+    };
+    Ok(Some(
+        server
+            .insert(Server::start(Store::open(path)?, options)?)
+            .address()
+            .clone(),
+    ))
+}
+
+/// When the command that has the store ends, finds who has it next, or takes it over.
+async fn follow(
+    path: PathBuf,
+    hosting: Hosting,
+    server: Arc<Mutex<Option<Server>>>,
+    mut address: Published,
+    sender: watch::Sender<Access>,
+) {
+    while server.lock().await.is_none() {
+        tokio::time::sleep(4 * POLL).await;
+        if let Ok(Some(new)) = attach(&path, hosting, &server).await
+            && new != address
+            && let Ok(access) = Access::new(&new.url, &new.token)
+        {
+            sender.send_replace(access);
+            address = new;
+        }
+    }
+}
+
+pub struct Connection {
+    url: String,
+    pub access: watch::Receiver<Access>,
+    server: Arc<Mutex<Option<Server>>>,
+    follower: Option<JoinHandle<()>>,
+}
+
+/// Calls one of the coordinator's `Control` methods.
+macro_rules! call {
+    ($connection:expr, $method:ident, $request:expr) => {
+        $connection
+            .call($request, async |mut to, request| to.$method(request).await)
+            .await
+    };
+}
+
+impl Connection {
+    pub async fn call<R: Clone, T, F>(
+        &self,
+        request: R,
+        call: impl Fn(ControlClient, R) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let started = Instant::now();
+        loop {
+            let client = self.access.borrow().control();
+            match call(client, request.clone()).await {
+                Ok(reply) => return Ok(reply.into_inner()),
+                Err(status) if !proto::is_transient(&status) => bail!("{}", status.message()),
+                Err(_) if self.follower.is_some() && started.elapsed() < PATIENCE => {}
+                Err(status) => {
+                    let cause = anyhow!(status).root_cause().to_string();
+                    bail!(
+                        "no coordinator answers at {} ({cause}); check that it runs there",
+                        self.url
+                    )
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn close(self) -> Result<()> {
+        if let Some(follower) = self.follower {
+            follower.abort();
+            let _ = follower.await;
+        }
+        match self.server.lock().await.take() {
+            Some(server) => Ok(server.stop().await?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Ctrl-C, or a service manager's request to stop.
+pub struct Interrupt(watch::Receiver<bool>);
+
+impl Interrupt {
+    /// From now on, the signals no longer end the process.
+    pub fn catch() -> Result<Self> {
+        let (sender, receiver) = watch::channel(false);
+        ctrlc::set_handler(move || {
+            sender.send_replace(true);
+        })?;
+        Ok(Self(receiver))
+    }
+
+    pub async fn wait(&mut self) {
+        let _ = self.0.wait_for(|&interrupted| interrupted).await;
+    }
+}

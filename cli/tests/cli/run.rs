@@ -1,0 +1,170 @@
+//! `run`, `findings` and `export`, against faults planted beneath a real driver.
+
+use serde_json::Value;
+
+use crate::farm::{Background, Farm, ONE_DEVICE, eventually};
+use crate::support::{exits, json, refused, text};
+
+fn id(finding: &Value) -> &str {
+    finding["id"].as_str().unwrap()
+}
+
+#[test]
+fn a_planted_fault_is_found_reduced_exported_and_gated() {
+    let mut farm = Farm::with_fault("udiv-to-umod");
+    let gate = exits(&mut farm.run("--seed 1 --cases 12 --fail-on-new --json"), 1);
+    let run: Value = serde_json::from_slice(&gate.stdout).unwrap();
+    assert_eq!(run["cases"], 12);
+    assert!(run["dispatches"].as_u64().unwrap() >= 12 * 32);
+    let findings = farm.list("findings list --sort hits");
+    let finding = &findings[0];
+    assert!(run["findings"].as_array().unwrap().contains(finding));
+    assert_eq!(
+        [&finding["kind"], &finding["state"], &finding["blame"]],
+        ["wrong-result", "open", "driver"]
+    );
+    assert!(finding["statements"].as_u64().unwrap() <= 10, "{finding}");
+    let hits: u64 = findings
+        .iter()
+        .map(|finding| finding["hits"].as_u64().unwrap())
+        .sum();
+    assert_eq!(run["devices"][0]["hits"], hits);
+
+    let id = id(finding);
+    let shown = text(&mut farm.on_store(&format!("findings show {}", &id[..6])));
+    for part in [
+        "main()",
+        "EXPECTED",
+        "fails",
+        &format!("export {id} --out finding-{id} --store 'the store'"),
+    ] {
+        assert!(shown.contains(part), "{shown}");
+    }
+    // With no driver at all: exporting needs none.
+    text(
+        farm.on_store(&format!("export {id} --out bug"))
+            .env("VK_DRIVER_FILES", "none.json"),
+    );
+    assert!(
+        std::fs::read_to_string(farm.path("bug/report.md"))
+            .unwrap()
+            .contains("wrong result")
+    );
+    text(&mut farm.on_store("export --all --out suite"));
+    let replay = format!("amber {ONE_DEVICE} bug/repro.amber suite/{id}/repro.amber");
+    exits(&mut farm.command(&replay), 1);
+
+    text(&mut farm.run("--seed 1 --cases 12 --fail-on-new"));
+    text(&mut farm.on_store(&format!("findings mark {id} fixed --note done")));
+    exits(&mut farm.run("--seed 1 --cases 12 --fail-on-new"), 1);
+    assert_eq!(farm.list("findings list --state regressed")[0]["id"], id);
+
+    farm.faults.clear();
+    exits(&mut farm.command(&replay), 0);
+    let rechecked = farm.list(&format!("findings recheck {id} {ONE_DEVICE}"));
+    let mut results: Vec<_> = rechecked[0]["devices"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| &row["result"])
+        .collect();
+    results.sort_by_key(|result| result.as_str());
+    assert_eq!(results, ["fails", "passes"]);
+}
+
+#[test]
+fn a_crash_found_without_reducing_is_reduced_later_under_the_same_id() {
+    let farm = Farm::with_fault("crash:udiv");
+    let run = json(&mut farm.run("--seed 1 --cases 6 --no-reduce"));
+    let provisional = &run["findings"][0];
+    assert_eq!(
+        [&provisional["kind"], &provisional["state"]],
+        ["crash", "reducing"]
+    );
+    assert!(provisional["statements"].is_null());
+    let export = format!("export {} --out bug", id(provisional));
+    refused(
+        &mut farm.on_store(&export),
+        &["not reduced", "findings reduce"],
+    );
+
+    assert_eq!(json(&mut farm.run("--cases 0"))["cases"], 0);
+    text(&mut farm.on_store(&format!("findings reduce {ONE_DEVICE}")));
+    let finding = json(&mut farm.on_store(&format!("findings show {}", id(provisional))));
+    assert_eq!(
+        (&finding["state"], &finding["hits"]),
+        (&"open".into(), &provisional["hits"])
+    );
+    assert!(
+        finding["message"].as_str().unwrap().contains("udiv"),
+        "{finding}"
+    );
+    text(&mut farm.on_store(&export));
+}
+
+#[test]
+fn a_hit_survives_the_run_being_killed() {
+    let farm = Farm::with_fault("udiv-to-umod");
+    let run = Background::start(&mut farm.run("--no-reduce"));
+    let seen = eventually(|| farm.list("findings list").pop());
+    drop(run);
+    let kept = json(&mut farm.on_store(&format!("findings show {}", id(&seen))));
+    assert!(kept["hits"].as_u64() >= seen["hits"].as_u64());
+}
+
+#[test]
+fn runs_carry_on_from_each_other_and_keep_to_their_budget() {
+    let farm = Farm::new();
+    let first = json(&mut farm.run("--seed 100 --duration 300ms --no-reduce"));
+    assert!(first["seconds"].as_f64().unwrap() >= 0.3);
+    let second = json(&mut farm.on_store("run --cases 3 --no-reduce"));
+    assert!(second["first_seed"].as_u64().unwrap() > 100);
+    assert_eq!(second["cases"], 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_a_run_with_its_summary_and_another_run_takes_the_store_over() {
+    let farm = Farm::new();
+    let mut first = Background::start(&mut farm.run("--no-reduce --jobs 1"));
+    farm.await_progress(0, 0);
+    let mut second = Background::start(&mut farm.run("--no-reduce --jobs 1"));
+    farm.await_progress(1, 0);
+    first.interrupt();
+    assert_eq!(first.json()["state"], "stopped");
+    let before = farm.await_progress(1, 0);
+    farm.await_progress(1, before);
+    second.interrupt();
+    assert!(second.json()["cases"].as_u64().unwrap() > before);
+}
+
+#[test]
+fn bad_input_is_one_line_that_says_what_to_do() {
+    let farm = Farm::new();
+    std::fs::write(farm.path("file"), "").unwrap();
+    for (words, message) in [
+        (
+            "run --cases 1 --store file/store",
+            &["file/store", "--store"][..],
+        ),
+        ("findings list --store file", &["file", "--store"]),
+        ("findings show ffff --store s", &["ffff", "findings list"]),
+        ("export ffff --out o --store s", &["ffff", "findings list"]),
+        ("export --all --out file --store s", &["file", "--out"]),
+        (
+            "findings mark ffff solved --store s",
+            &["solved", "reported"],
+        ),
+        ("campaign stop 7 --store s", &["7", "campaign list"]),
+        ("run --duration soon", &["soon", "60s"]),
+        ("run --jobs 0", &["--jobs"]),
+        ("run --family graphics", &["graphics", "barrier"]),
+        ("run --seed 18446744073709551615 --store s", &["--seed"]),
+        ("run --driver none.json --store s", &["none.json"]),
+        ("coordinator --listen 0.0.0.0:0 --store s", &["loopback"]),
+        ("findings list --coordinator somewhere", &["--token-file"]),
+    ] {
+        refused(&mut farm.command(words), message);
+    }
+    assert!(!farm.path("o").exists());
+}
