@@ -83,7 +83,7 @@ pub fn optimize(module: &[u32], target_env: TargetEnv, passes: &[String]) -> Com
     words(&pipe(&mut command, &bytes(module))?)
 }
 
-fn compile(source: &Source) -> Compiled {
+pub fn compile(source: &Source) -> Compiled {
     let Source {
         language,
         target_env,

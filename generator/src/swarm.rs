@@ -203,7 +203,8 @@ impl Swarm {
         if stress_workgroups > 0 {
             workgroups = [workgroups[0] + stress_workgroups, 1, 1];
         }
-        // A pipeline may ask for only so many subgroups per workgroup; every device allows eight.
+        // A pipeline may ask for only so many subgroups per workgroup; a device that allows
+        // fewer than eight skips the case when it comes to run it.
         let subgroup_size = Some(rng.pick(&[4, 8, 16, 32, 64]))
             .filter(|lanes| sized && size.iter().product::<u32>() <= lanes * 8);
         let launch = Launch {

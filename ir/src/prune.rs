@@ -1,7 +1,7 @@
 //! Drops the functions, variables, memories and constants that nothing names.
 
-use crate::visit::{PartMut, each_statement};
-use crate::{Case, ExprKind, Root, Stmt};
+use crate::visit::each_statement;
+use crate::{Case, ExprKind, MemoryId, Root, Stmt, VarId};
 
 /// Keeps the used items, and returns each one's new position.
 fn keep<T>(items: &mut Vec<T>, used: &[bool]) -> Vec<usize> {
@@ -67,17 +67,11 @@ impl Case {
         let memories = keep(&mut program.memories, &memories);
         let constants = keep(&mut program.constants, &constants);
 
-        let renumber = |root: &mut Root| match root {
-            Root::Var(var) => var.0 = vars[var.0],
-            Root::Memory(memory) => memory.0 = memories[memory.0],
-        };
-        for backing in program
+        let aliases = program
             .memories
             .iter_mut()
-            .filter_map(|memory| memory.alias_of.as_mut())
-        {
-            backing.0 = memories[backing.0];
-        }
+            .filter_map(|memory| memory.alias_of.as_mut());
+        aliases.for_each(|backing| backing.0 = memories[backing.0]);
         for param in program
             .functions
             .iter_mut()
@@ -85,22 +79,19 @@ impl Case {
         {
             param.var.0 = vars[param.var.0];
         }
-        program.rewrite_expressions(|expr| match &mut expr.kind {
-            ExprKind::Load(root) => renumber(root),
-            ExprKind::Constant(constant) => constant.0 = constants[constant.0],
-            _ => {}
+        program.rewrite_expressions(|expr| {
+            if let ExprKind::Constant(constant) = &mut expr.kind {
+                constant.0 = constants[constant.0];
+            }
         });
         program.each_statement_mut(|stmt| {
             if let Stmt::Call { function, .. } = stmt {
                 function.0 = functions[function.0];
             }
-            for part in stmt.parts_mut() {
-                match part {
-                    PartMut::Place(place, _) => renumber(&mut place.root),
-                    PartMut::Var(var, _) => var.0 = vars[var.0],
-                    PartMut::Expr(_) | PartMut::Block(_) => {}
-                }
-            }
+            stmt.rename(
+                |var| VarId(vars[var.0]),
+                |memory| MemoryId(memories[memory.0]),
+            );
         });
     }
 }

@@ -209,6 +209,28 @@ impl Stmt {
         }
     }
 
+    /// Changes which variables and memories the statement itself names.
+    pub fn rename(&mut self, var: impl Fn(VarId) -> VarId, memory: impl Fn(MemoryId) -> MemoryId) {
+        let rename = |root: &mut Root| match root {
+            Root::Var(id) => *id = var(*id),
+            Root::Memory(id) => *id = memory(*id),
+        };
+        for expr in self.exprs_mut() {
+            expr.rewrite(&mut |expr| {
+                if let ExprKind::Load(root) = &mut expr.kind {
+                    rename(root);
+                }
+            });
+        }
+        for part in self.parts_mut() {
+            match part {
+                PartMut::Place(place, _) => rename(&mut place.root),
+                PartMut::Var(id, _) => *id = var(*id),
+                PartMut::Expr(_) | PartMut::Block(_) => {}
+            }
+        }
+    }
+
     /// Whether a `break`, `continue` or `return` within the statement leaves it.
     pub fn escapes(&self) -> bool {
         fn leaves(stmt: &Stmt, breaks: bool, continues: bool) -> bool {

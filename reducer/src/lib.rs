@@ -1,0 +1,14 @@
+//! A failing case and a judge → a smaller case that still fails. Knows no device.
+//!
+//! An edit need not keep the program's meaning: the interpreter works out what each candidate should
+//! give, and drops those that are no longer well defined.
+
+mod cost;
+mod edit;
+mod passes;
+mod search;
+mod trace;
+mod traits;
+
+pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
+pub use traits::{title, traits, without};

@@ -33,6 +33,8 @@ pub enum Encoding {
     Assembly,
     /// `SPIRV-HEX`, with the assembly in comments: the same words, for a bug that depends on IDs.
     Hex,
+    /// `GLSL`: the source, in place of the job's one module. Needs `glslc`.
+    Glsl,
 }
 
 #[derive(Clone, Debug)]

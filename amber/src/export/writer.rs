@@ -6,7 +6,7 @@ use crate::disassemble::{disassemble, hex};
 use crate::layout::{Number, Numeric, Rules, Scalar, Type};
 use crate::plan::Plan;
 use crate::script::*;
-use crate::{Bundle, features, module};
+use crate::{Bundle, compile, features, module};
 use std::collections::{BTreeMap, BTreeSet};
 
 const VALUES_PER_EXPECT: usize = 8;
@@ -136,6 +136,17 @@ impl<'a> Writer<'a> {
         let (language, text, module) = match (self.encoding, disassemble(words)) {
             (Encoding::Assembly, Some(assembly)) => {
                 (Language::Assembly, assembly.text, assembly.assembled)
+            }
+            (Encoding::Glsl, _) => {
+                let text = std::mem::take(&mut comment) + "\n";
+                let source = compile::Source {
+                    language: Language::Glsl,
+                    target_env,
+                    code: text.clone().into(),
+                };
+                let module =
+                    compile::compile(&source).map_err(|failure| ExportError(failure.message))?;
+                (Language::Glsl, text, module)
             }
             (_, assembly) => {
                 comment.extend(

@@ -1,0 +1,210 @@
+//! Whose bug a WebGPU failure is: the translator's, the browser's or the driver's.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use gpu::{Backend, Device, Job, Options, Shader, Worker};
+use reducer::Candidate;
+
+use super::job::{Language, Plan};
+use super::run::{Seen, Symptom};
+use super::{Error, FailureKind, Lab, Layer, abilities};
+
+pub struct Blame {
+    pub layer: Layer,
+    pub evidence: Vec<String>,
+    /// The Vulkan job that does what wgpu did.
+    pub translated: Option<Job>,
+}
+
+/// What a module did on the Vulkan devices of this machine.
+#[derive(Default)]
+struct Replay {
+    /// On the driver that the failure was seen on.
+    fails_here: Option<bool>,
+    /// On drivers that share no compiler with it.
+    fails_elsewhere: u32,
+    passes_elsewhere: u32,
+}
+
+/// A Vulkan worker that is set up as wgpu sets up its own.
+pub(super) fn like_wgpu(lab: &Lab, device: &Device) -> Worker {
+    let options = Options {
+        robust_buffer_access: true,
+        ..Options::default()
+    };
+    Worker::with_options(lab.launcher.clone(), device.clone(), options)
+}
+
+/// Whether a Vulkan device is the driver beneath a WebGPU one. A browser tells only a name.
+pub(super) fn is_beneath(vulkan: &Device, webgpu: &Device) -> bool {
+    let named = |text: &str| {
+        text.to_lowercase().contains(
+            &vulkan
+                .driver
+                .split(' ')
+                .next()
+                .unwrap_or_default()
+                .to_lowercase(),
+        )
+    };
+    if webgpu.backend == Backend::Browser {
+        named(&webgpu.name)
+    } else {
+        vulkan.is_twin_of(webgpu)
+    }
+}
+
+impl Lab {
+    pub(super) fn blame(
+        &mut self,
+        candidate: &Candidate,
+        symptom: &Symptom,
+        runs: u32,
+    ) -> Result<Blame, Error> {
+        let mut blame = Blame {
+            layer: Layer::Driver,
+            evidence: Vec::new(),
+            translated: None,
+        };
+        let backend = self.device().backend;
+        if backend == Backend::Vulkan {
+            blame
+                .evidence
+                .push("The SPIR-V went straight to the driver, with no translator between.".into());
+            return Ok(blame);
+        }
+        if backend == Backend::Browser && symptom.kind == FailureKind::Rejected {
+            blame
+                .evidence
+                .push("The browser refused valid WGSL before any driver saw it.".into());
+            return Ok(Blame {
+                layer: Layer::Browser,
+                ..blame
+            });
+        }
+
+        let mut plan = Plan::new(&candidate.case, Language::Wgsl);
+        let mut nagas = Replay::default();
+        if backend == Backend::Wgpu && self.device().address.icd.is_some() {
+            let Ok(job) = self.worker.translate(&plan.job, self.timeout)? else {
+                blame.evidence.push(
+                    "naga gave no SPIR-V for valid WGSL, so no driver had a part in it.".into(),
+                );
+                return Ok(Blame {
+                    layer: Layer::Naga,
+                    ..blame
+                });
+            };
+            blame.evidence.extend(validate(&job));
+            plan.job = job;
+            nagas = self.replay("naga's SPIR-V", &plan, candidate, runs, &mut blame.evidence)?;
+            blame.translated = Some(plan.job);
+        }
+        let plan = Plan::new(&candidate.case, Language::Spirv);
+        let ours = self.replay(
+            "shaderfarm's own SPIR-V for the same program",
+            &plan,
+            candidate,
+            runs,
+            &mut blame.evidence,
+        )?;
+
+        blame.layer = match (backend, nagas.fails_here, ours.fails_here) {
+            (_, _, Some(true)) if nagas.fails_elsewhere == 0 => Layer::Driver,
+            (Backend::Browser, _, Some(false)) => Layer::Browser,
+            // One module that one compiler gets right and another wrong.
+            (_, Some(true), _) if nagas.passes_elsewhere > 0 && nagas.fails_elsewhere == 0 => {
+                Layer::Driver
+            }
+            (_, Some(true), _)
+                if nagas.fails_elsewhere > 0
+                    && nagas.passes_elsewhere == 0
+                    && ours.passes_elsewhere > 0 =>
+            {
+                Layer::Naga
+            }
+            _ => Layer::Unknown,
+        };
+        if blame.layer == Layer::Unknown && ours.fails_elsewhere + ours.passes_elsewhere == 0 {
+            blame
+                .evidence
+                .push("This machine has no second Vulkan driver to compare with.".into());
+        }
+        Ok(blame)
+    }
+
+    fn replay(
+        &self,
+        what: &str,
+        plan: &Plan,
+        candidate: &Candidate,
+        runs: u32,
+        evidence: &mut Vec<String>,
+    ) -> Result<Replay, Error> {
+        let mut replay = Replay::default();
+        let witnesses = self.shared.witnesses(&self.launcher);
+        let beneath = witnesses
+            .iter()
+            .find(|witness| is_beneath(witness, self.device()));
+        let needs = candidate.case.program.needs();
+        for witness in witnesses
+            .iter()
+            .filter(|witness| needs.met_by(&abilities(witness)))
+        {
+            let mut worker = like_wgpu(self, witness);
+            let mut verdict = Some(false);
+            for _ in 0..runs {
+                let _sharing = self.shared.sharing(witness);
+                verdict = match Seen::of(plan, worker.run(&plan.job, self.timeout)?) {
+                    Seen::Unsupported => None,
+                    seen => Some(seen.against(candidate).is_some()),
+                };
+                if verdict != Some(false) {
+                    break;
+                }
+            }
+            let Some(fails) = verdict else { continue };
+            let outcome = if fails { "fails" } else { "passes" };
+            evidence.push(format!(
+                "Through Vulkan, {what} {outcome} on {} ({} {}).",
+                witness.name, witness.driver, witness.driver_version
+            ));
+            match beneath {
+                Some(beneath) if beneath == witness => replay.fails_here = Some(fails),
+                Some(beneath) if beneath.driver == witness.driver => {}
+                _ if fails => replay.fails_elsewhere += 1,
+                _ => replay.passes_elsewhere += 1,
+            }
+        }
+        Ok(replay)
+    }
+}
+
+/// What `spirv-val` says of a job's module, where it is installed.
+fn validate(job: &Job) -> Option<String> {
+    let Shader::Spirv(words) = &job.pipelines[0].shader else {
+        return None;
+    };
+    let mut command = Command::new("spirv-val");
+    let mut child = command
+        .args(["--target-env", "vulkan1.3", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .ok()?;
+    child
+        .stdin
+        .take()?
+        .write_all(bytemuck::cast_slice(words))
+        .ok()?;
+    let output = child.wait_with_output().ok()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    Some(match complaint.lines().next() {
+        Some(line) if !output.status.success() => {
+            format!("spirv-val refuses naga's SPIR-V: {line}")
+        }
+        _ => "spirv-val accepts naga's SPIR-V.".into(),
+    })
+}

@@ -1,0 +1,215 @@
+//! Taking control flow apart.
+
+use ir::visit::rewrite_statements;
+use ir::{Block, Case, Expr, Loop, Op, Stmt, SwitchCase};
+
+use crate::edit::Edits;
+use crate::trace::Trace;
+
+/// A body without the jumps to the construct that held it.
+fn released(body: &Block, with_continues: bool) -> Block {
+    let mut block = body.clone();
+    block.retain(|stmt| *stmt != Stmt::Break && !(with_continues && *stmt == Stmt::Continue));
+    for stmt in &mut block {
+        match stmt {
+            Stmt::If { .. } => stmt
+                .blocks_mut()
+                .into_iter()
+                .for_each(|inner| *inner = released(inner, with_continues)),
+            Stmt::Switch { cases, .. } if with_continues => {
+                for case in cases {
+                    rewrite_statements(&mut case.body, &mut |stmt, out| {
+                        out.extend((stmt != Stmt::Continue).then_some(stmt))
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    block
+}
+
+/// So many rounds of a loop, one after another.
+pub fn unrolled(looped: &Loop, rounds: usize) -> Block {
+    let mut block = Block::new();
+    for round in 0..rounds {
+        let counter = looped.counter.iter();
+        block.extend(counter.map(|counter| {
+            Stmt::assign(
+                counter.var,
+                if round == 0 {
+                    &counter.start
+                } else {
+                    &counter.next
+                }
+                .clone(),
+            )
+        }));
+        block.extend(released(&looped.body, true));
+    }
+    block
+}
+
+/// Each body that a construct could be replaced by.
+pub fn bodies(stmt: &Stmt) -> Vec<Block> {
+    match stmt {
+        Stmt::If {
+            then, otherwise, ..
+        } => vec![then.clone(), otherwise.clone()],
+        Stmt::Switch { cases, .. } => cases
+            .iter()
+            .map(|case| released(&case.body, false))
+            .collect(),
+        Stmt::Loop(looped) => vec![unrolled(looped, 1)],
+        _ => Vec::new(),
+    }
+}
+
+pub fn hoist<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+    for (at, stmt) in case.program.statements().into_iter().enumerate() {
+        for body in bodies(stmt).into_iter().filter(|body| !body.is_empty()) {
+            edits.statement(
+                at,
+                format!(
+                    "with {} replaced by its body",
+                    crate::traits::describe(stmt)
+                ),
+                body,
+            );
+        }
+    }
+}
+
+/// One case of a switch, as a branch.
+pub fn as_branch(selector: &Expr, case: &SwitchCase) -> Option<Stmt> {
+    let label = Expr::literal(selector.ty, (*case.labels.first()?).into());
+    Some(Stmt::when(
+        selector.clone().with(Op::IEqual, label),
+        released(&case.body, false),
+    ))
+}
+
+pub fn simplify<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+    for (at, stmt) in case.program.statements().into_iter().enumerate() {
+        match stmt {
+            Stmt::If {
+                condition,
+                then,
+                otherwise,
+            } if then.is_empty() => {
+                let flipped = Stmt::when(condition.clone().apply(Op::Not), otherwise.clone());
+                edits.statement(at, "with the branch turned round", vec![flipped]);
+            }
+            Stmt::If {
+                condition,
+                then,
+                otherwise,
+            } if !otherwise.is_empty() => {
+                let after = [
+                    vec![Stmt::when(condition.clone(), then.clone())],
+                    otherwise.clone(),
+                ]
+                .concat();
+                edits.statement(at, "with the `else` part run by all", after);
+            }
+            Stmt::Switch { selector, cases } => simplify_switch(at, selector, cases, edits),
+            Stmt::Loop(looped) => simplify_loop(at, looped, trace, edits),
+            _ => {}
+        }
+    }
+}
+
+fn simplify_switch(at: usize, selector: &Expr, cases: &[SwitchCase], edits: &mut Edits) {
+    for (index, case) in cases.iter().enumerate() {
+        if let Some(branch) = as_branch(selector, case) {
+            edits.statement(at, "with the switch written as a branch", vec![branch]);
+        }
+        let mut change = |what, change: &dyn Fn(&mut Vec<SwitchCase>)| {
+            let mut cases = cases.to_vec();
+            change(&mut cases);
+            cases
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.falls_through = false);
+            edits.statement(
+                at,
+                what,
+                vec![Stmt::Switch {
+                    selector: selector.clone(),
+                    cases,
+                }],
+            );
+        };
+        change("with one case fewer", &|cases| drop(cases.remove(index)));
+        change("without falling through", &|cases| {
+            cases[index].falls_through = false
+        });
+        for label in 0..case.labels.len() {
+            change("with one label fewer", &|cases| {
+                cases[index]
+                    .labels
+                    .retain(|&kept| kept != case.labels[label])
+            });
+        }
+    }
+}
+
+fn simplify_loop(at: usize, looped: &Loop, trace: &Trace, edits: &mut Edits) {
+    let mut once = unrolled(looped, 1);
+    let start: Block = once
+        .drain(..usize::from(looped.counter.is_some()))
+        .collect();
+    edits.statement(
+        at,
+        "with the loop written as a branch",
+        [start, vec![Stmt::when(looped.test.clone(), once)]].concat(),
+    );
+    edits.statement(at, "with the loop unrolled", unrolled(looped, 2));
+    if let Some(counter) = &looped.counter {
+        // The last round alone, which is often the one that goes wrong.
+        for last in trace
+            .seen(&counter.next)
+            .last()
+            .map(|seen| trace.sample(seen)[0])
+            .into_iter()
+        {
+            let set = Stmt::assign(
+                counter.var,
+                Expr::literal(counter.start.ty, last.wrapping_sub(1)),
+            );
+            edits.statement(
+                at,
+                "with only the loop's last round",
+                [vec![set], released(&looped.body, true)].concat(),
+            );
+        }
+    }
+    edits.statement(
+        at,
+        "with the loop's test first",
+        vec![Stmt::Loop(Loop {
+            tests_last: false,
+            ..looped.clone()
+        })],
+    );
+
+    // Whatever form it has, a plain counted loop may do as well.
+    for rounds in [1, 2, 4] {
+        let body = looped.body.clone();
+        let counter = looped
+            .counter
+            .as_ref()
+            .filter(|counter| counter.start.ty == ir::Type::U32)
+            .map(|counter| counter.var);
+        edits.add(format!("with the loop counting to {rounds}"), move |case| {
+            let var =
+                counter.unwrap_or_else(|| case.program.add_var(ir::Shape::Value(ir::Type::U32)));
+            case.program[var].terse = true;
+            crate::edit::replace_statement(
+                &mut case.program,
+                at,
+                vec![Stmt::repeat(var, rounds.into(), body.clone())],
+            );
+        });
+    }
+}

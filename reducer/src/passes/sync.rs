@@ -1,0 +1,161 @@
+//! Opening up patterns, and weakening barriers and atomics.
+
+use ir::{Atomic, AtomicOp, Barrier, Case, Classes, Expr, Pattern, Semantics, Stmt};
+
+use crate::edit::Edits;
+use crate::trace::Trace;
+
+pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+    let program = &case.program;
+    for (at, stmt) in program.statements().into_iter().enumerate() {
+        let Stmt::Pattern(pattern) = stmt else {
+            continue;
+        };
+        let one_step = |op, place: &ir::Place, semantics: &Semantics| {
+            let operands = (1..=AtomicOp::operands(op)).rev().map(|n| {
+                Expr::number(
+                    program.load(place.clone()).ty,
+                    n as i64 - 1 + i64::from(op == AtomicOp::Add),
+                )
+            });
+            Stmt::Atomic(Atomic {
+                op,
+                place: place.clone(),
+                operands: operands.collect(),
+                semantics: *semantics,
+                result: None,
+            })
+        };
+        let steps = match pattern {
+            Pattern::Ledger(atomic) | Pattern::SubgroupFold(atomic) => {
+                vec![Stmt::Atomic(atomic.clone())]
+            }
+            Pattern::AtomicLoop {
+                place, semantics, ..
+            } => [AtomicOp::Add, AtomicOp::CompareExchange]
+                .map(|op| one_step(op, place, semantics))
+                .into(),
+            Pattern::Ticket {
+                counter, semantics, ..
+            } => vec![one_step(AtomicOp::Add, counter, semantics)],
+            Pattern::UniformLoad { place, result } => {
+                vec![Stmt::assign(*result, program.load(place.clone()))]
+            }
+            Pattern::SubgroupCheck {
+                op,
+                value,
+                lane,
+                only_if: Some(_),
+                failed,
+            } => {
+                let (value, lane) = (value.clone(), lane.clone());
+                vec![Stmt::Pattern(Pattern::SubgroupCheck {
+                    op: *op,
+                    value,
+                    lane,
+                    only_if: None,
+                    failed: *failed,
+                })]
+            }
+            _ => Vec::new(),
+        };
+        let barrier = pattern
+            .has_barrier()
+            .then_some(Stmt::Barrier(Barrier::covering(Classes::WORKGROUP)));
+        for step in steps {
+            edits.statement(
+                at,
+                "with one plain step in place of the pattern",
+                vec![step.clone()],
+            );
+            if let Some(barrier) = &barrier {
+                edits.statement(
+                    at,
+                    "with plain steps in place of the pattern",
+                    vec![barrier.clone(), step],
+                );
+            }
+        }
+    }
+    // With few enough invocations the steps themselves have one result, and can then be reduced.
+    edits.add("with its patterns spelt out", |case| {
+        case.program = ir::lower::patterns(&case.program).into_owned()
+    });
+}
+
+pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+    let program = &case.program;
+    for (at, stmt) in program.statements().into_iter().enumerate() {
+        match stmt {
+            Stmt::Barrier(_) => {
+                for classes in [Classes::WORKGROUP, Classes::STORAGE] {
+                    edits.statement(
+                        at,
+                        "with a plain barrier",
+                        vec![Stmt::Barrier(Barrier::covering(classes))],
+                    );
+                }
+            }
+            Stmt::Atomic(atomic) => {
+                edits.statement(
+                    at,
+                    "with plain accesses in place of the atomic",
+                    plain_accesses(program, atomic),
+                );
+                let mut change =
+                    |what, changed| edits.statement(at, what, vec![Stmt::Atomic(changed)]);
+                let relaxed = Semantics::relaxed(program.options.model.dispatch_scope());
+                change(
+                    "with the atomic relaxed",
+                    Atomic {
+                        semantics: relaxed,
+                        ..atomic.clone()
+                    },
+                );
+                change(
+                    "without using the atomic's result",
+                    Atomic {
+                        result: None,
+                        ..atomic.clone()
+                    },
+                );
+                let one = Expr::number(program.load(atomic.place.clone()).ty, 1);
+                let operands = vec![atomic.operands.first().cloned().unwrap_or(one)];
+                change(
+                    "with an atomic add",
+                    Atomic {
+                        op: AtomicOp::Add,
+                        operands,
+                        ..atomic.clone()
+                    },
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What an atomic does, as far as a load and a store can.
+pub fn plain_accesses(
+    program: &ir::Program,
+    Atomic {
+        op,
+        place,
+        operands,
+        result,
+        ..
+    }: &Atomic,
+) -> ir::Block {
+    let old = program.load(place.clone());
+    let value = operands.first().cloned().unwrap_or(Expr::number(old.ty, 1));
+    let new = match op.arithmetic(old.ty.scalar) {
+        Some(arithmetic) => old.clone().with(arithmetic, value),
+        None => value,
+    };
+    let store = (*op != AtomicOp::Load).then(|| Stmt::assign(place.clone(), new));
+    result
+        .map(|var| Stmt::assign(var, old))
+        .into_iter()
+        .chain(store)
+        .collect()
+}

@@ -1,0 +1,306 @@
+//! What a program is made of, by name. In a reduced case each such trait is needed for the failure,
+//! so the set tells one cause from another.
+
+use std::collections::BTreeSet;
+
+use ir::visit::rewrite_statements;
+use ir::{
+    AtomicOp, Block, Builtin, Case, Expr, ExprKind, Op, Pattern, Program, Root, Scalar, Space, Stmt,
+};
+
+use crate::passes::{calls, control, launch, sync, types};
+use crate::{Candidate, edit};
+
+fn statement_trait(stmt: &Stmt) -> Option<String> {
+    let name = match stmt {
+        Stmt::Assign { .. } | Stmt::Copy { .. } | Stmt::Return(Some(_)) => return None,
+        Stmt::If { .. } => "branch",
+        Stmt::Switch { .. } => "switch",
+        Stmt::Loop(_) => "loop",
+        Stmt::Break => "break",
+        Stmt::Continue => "continue",
+        Stmt::Return(None) => "return",
+        Stmt::Call { .. } => "call",
+        Stmt::Barrier(ir::Barrier {
+            execution: None, ..
+        }) => "fence",
+        Stmt::Barrier(_) | Stmt::Pattern(Pattern::UniformLoad { .. }) => "barrier",
+        Stmt::Atomic(atomic) | Stmt::Pattern(Pattern::Ledger(atomic)) => {
+            return Some(format!("atomic {:?}", atomic.op));
+        }
+        Stmt::Pattern(Pattern::AtomicLoop { .. }) => {
+            return Some(format!("atomic {:?}", AtomicOp::CompareExchange));
+        }
+        Stmt::Pattern(Pattern::Ticket { .. }) => {
+            return Some(format!("atomic {:?}", AtomicOp::Add));
+        }
+        Stmt::Pattern(Pattern::Settle { .. }) => return None,
+        Stmt::Pattern(Pattern::Publish { .. }) => "release and acquire",
+        Stmt::Pattern(Pattern::Stress { .. }) => "stress",
+        Stmt::Pattern(Pattern::SubgroupFold(_)) => "subgroup arithmetic",
+        Stmt::Subgroup { op, .. } | Stmt::Pattern(Pattern::SubgroupCheck { op, .. }) => {
+            let feature = ir::Feature::for_subgroup(*op).name();
+            return Some(feature.replace("subgroup", "subgroup ").to_lowercase());
+        }
+    };
+    Some(name.into())
+}
+
+fn scalar_trait(scalar: Scalar) -> Option<String> {
+    match scalar.bits() {
+        _ if scalar.is_float() => Some(format!("{}-bit float", scalar.bits())),
+        1 | 32 => None,
+        bits => Some(format!("{bits}-bit integer")),
+    }
+}
+
+fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
+    Some(match &expr.kind {
+        ExprKind::Op(op) | ExprKind::Guarded(op) => format!("{op:?}"),
+        ExprKind::Constant(id) if program[*id].default.is_some() => {
+            "specialisation constant".into()
+        }
+        ExprKind::Builtin(Builtin::LocalIndex | Builtin::GlobalIndex | Builtin::Invocations) => {
+            return None;
+        }
+        ExprKind::Builtin(builtin) => format!("{builtin:?}").split('(').next()?.into(),
+        ExprKind::Load(Root::Memory(id)) if program[*id].space == Space::Push => {
+            "push constant".into()
+        }
+        ExprKind::Convert if expr.ty.scalar.is_float() != expr.args[0].ty.scalar.is_float() => {
+            "float conversion".into()
+        }
+        _ => return None,
+    })
+}
+
+/// The expressions of a statement that compute values. Indices, counters and the bare comparison
+/// that any condition needs are only plumbing.
+fn computing(stmt: &Stmt) -> Vec<&Expr> {
+    fn collect<'a>(expr: &'a Expr, all: &mut Vec<&'a Expr>) {
+        all.push(expr);
+        if !matches!(expr.kind, ExprKind::Load(_)) {
+            expr.args.iter().for_each(|arg| collect(arg, all));
+        }
+    }
+    let mut all = Vec::new();
+    match stmt {
+        Stmt::Loop(looped) => looped
+            .test
+            .args
+            .iter()
+            .for_each(|arg| collect(arg, &mut all)),
+        Stmt::If { condition, .. }
+            if matches!(condition.as_op(), Some(Op::INotEqual | Op::Not)) =>
+        {
+            condition.args.iter().for_each(|arg| collect(arg, &mut all));
+        }
+        _ => stmt.parts().into_iter().for_each(|part| {
+            if let ir::visit::Part::Expr(expr) = part {
+                collect(expr, &mut all);
+            }
+        }),
+    }
+    all
+}
+
+pub fn traits(program: &Program) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    let mut note = |present: bool, name: &str| all.extend(present.then(|| name.to_string()));
+    for stmt in program.statements() {
+        statement_trait(stmt)
+            .iter()
+            .for_each(|name| note(true, name));
+        for expr in computing(stmt) {
+            expression_trait(program, expr)
+                .iter()
+                .chain(&scalar_trait(expr.ty.scalar))
+                .for_each(|name| note(true, name));
+            note(expr.ty.is_vector(), "vector");
+        }
+        note(
+            matches!(stmt, Stmt::Switch { cases, .. } if cases.iter().any(|case| case.falls_through)),
+            "fall-through",
+        );
+    }
+    note(
+        program
+            .vars
+            .iter()
+            .any(|var| var.shape.as_value().is_none()),
+        "array or struct",
+    );
+    note(
+        program.vars.iter().any(|var| var.private),
+        "private variable",
+    );
+    note(program.options.model.is_vulkan(), "memory model");
+    note(
+        program.options.maximal_reconvergence,
+        "maximal reconvergence",
+    );
+    note(
+        program.launch.subgroup_size.is_some(),
+        "required subgroup size",
+    );
+    note(
+        program.launch.size[0] != program.launch.invocations(),
+        "2-D or 3-D workgroup",
+    );
+    for memory in &program.memories {
+        note(memory.by_address, "device address");
+        note(memory.zeroed, "zeroed workgroup memory");
+        note(memory.alias_of.is_some(), "aliased memory");
+    }
+    // The reducer puts an addition wherever any operation will do, so beside another it says nothing.
+    if all
+        .iter()
+        .any(|name| name != "IAdd" && !is_structural(name))
+    {
+        all.remove("IAdd");
+    }
+    all
+}
+
+fn is_structural(name: &str) -> bool {
+    [
+        "branch", "switch", "loop", "call", "break", "continue", "return",
+    ]
+    .contains(&name)
+}
+
+/// A few words for a list of findings.
+pub fn title(traits: &BTreeSet<String>) -> String {
+    let (structure, subject): (Vec<_>, Vec<_>) = traits
+        .iter()
+        .map(String::as_str)
+        .partition(|name| is_structural(name));
+    match (subject.is_empty(), structure.is_empty()) {
+        (true, true) => "loads and stores".into(),
+        (false, false) => format!("{} with {}", subject.join(", "), structure.join(", ")),
+        _ => [subject, structure].concat().join(", "),
+    }
+}
+
+pub(crate) fn describe(stmt: &Stmt) -> String {
+    statement_trait(stmt).map_or("one assignment".into(), |name| format!("the {name}"))
+}
+
+pub(crate) fn describe_expression(expr: &Expr) -> String {
+    match &expr.kind {
+        ExprKind::Op(op) | ExprKind::Guarded(op) => format!("the {op:?}"),
+        ExprKind::Load(Root::Var(var)) => format!("a use of v{}", var.0),
+        ExprKind::Load(_) => "a load".into(),
+        ExprKind::Literal(_) | ExprKind::Constant(_) => "a constant".into(),
+        ExprKind::Builtin(_) => "a builtin".into(),
+        ExprKind::Convert => "a conversion".into(),
+        ExprKind::Compose | ExprKind::Swizzle(_) => "a vector operation".into(),
+    }
+}
+
+/// The case with the most telling of these traits rewritten away, and as much else kept as can be.
+/// If its failure goes too, it was most likely the bug that the traits stand for.
+pub fn without(case: &Case, known: &[String]) -> Option<Candidate> {
+    let mut names: Vec<_> = known.iter().collect();
+    names.sort_by_key(|name| {
+        (
+            is_structural(name),
+            ["barrier", "vector", "IAdd"].contains(&name.as_str()),
+        )
+    });
+    names.into_iter().find_map(|name| {
+        let mut changed = case.clone();
+        remove(&mut changed.program, name);
+        edit::mend(&mut changed);
+        (changed != *case).then(|| Candidate::new(changed))?
+    })
+}
+
+fn remove(program: &mut Program, name: &str) {
+    match name {
+        "vector" => types::scalarise(program, 0),
+        "memory model" => launch::without_memory_model(program),
+        "required subgroup size" => program.launch.subgroup_size = None,
+        "2-D or 3-D workgroup" => program.launch.size = [program.launch.invocations(), 1, 1],
+        "device address" => program
+            .memories
+            .iter_mut()
+            .for_each(|memory| memory.by_address = false),
+        "8-bit integer" | "16-bit integer" | "64-bit integer" => {
+            types::replace_scalars(program, |scalar| {
+                if scalar_trait(scalar).as_deref() == Some(name) {
+                    Scalar::U32.with_sign(scalar.is_signed())
+                } else {
+                    scalar
+                }
+            })
+        }
+        _ => {}
+    }
+    let before = program.clone();
+    program.rewrite_expressions(|expr| {
+        if expr.as_op().is_some() && expression_trait(&before, expr).as_deref() == Some(name) {
+            *expr = other_operation(expr);
+        }
+    });
+    // Bodies go one at a time, so that a call is replaced by a body that has been rewritten already.
+    for index in 0..=program.functions.len() {
+        let mut body = program.bodies().nth(index).cloned().unwrap_or_default();
+        rewrite_statements(&mut body, &mut |stmt, out| {
+            if statement_trait(&stmt).as_deref() == Some(name) {
+                out.extend(other_statements(program, &stmt));
+            } else {
+                out.push(stmt);
+            }
+        });
+        program
+            .bodies_mut()
+            .skip(index)
+            .take(1)
+            .for_each(|slot| *slot = body.clone());
+    }
+}
+
+/// An expression of the same operands, so that wrong values from elsewhere still reach the results.
+fn other_operation(expr: &Expr) -> Expr {
+    let (first, second) = (expr.args[0].clone(), expr.args.get(1).cloned());
+    let zero = Expr::literal(first.ty, 0);
+    let same = |op, a: Expr, b: Expr| a.with(op, b);
+    match (expr.as_op(), second) {
+        // These keep the value too, since counters and indices are made of them.
+        (Some(Op::IAdd), Some(b)) => same(Op::ISub, first, same(Op::ISub, zero, b)),
+        (Some(Op::ISub), Some(b)) => same(
+            Op::IAdd,
+            first,
+            b.apply(Op::BitNot)
+                .with(Op::IAdd, Expr::literal(expr.ty, 1)),
+        ),
+        (Some(Op::BitAnd), Some(b)) => {
+            same(Op::BitOr, first.apply(Op::BitNot), b.apply(Op::BitNot)).apply(Op::BitNot)
+        }
+        (Some(Op::IEqual), Some(b)) => same(Op::INotEqual, first, b).apply(Op::Not),
+        (Some(Op::INotEqual), Some(b)) => same(Op::IEqual, first, b).apply(Op::Not),
+        (Some(Op::ULess), Some(b)) => same(Op::UGreater, b, first),
+        (Some(Op::SLess), Some(b)) => same(Op::SGreater, b, first),
+        (Some(op), Some(b))
+            if expr.ty.scalar.is_integer() && first.ty == expr.ty && op != Op::URem =>
+        {
+            same(Op::IAdd, first, b.coerce(expr.ty))
+        }
+        _ => first.coerce(expr.ty),
+    }
+}
+
+fn other_statements(program: &mut Program, stmt: &Stmt) -> Block {
+    match stmt {
+        Stmt::Call { .. } => calls::inlined(program, stmt),
+        Stmt::Loop(looped) => control::unrolled(looped, 1),
+        Stmt::Switch { selector, cases } => cases
+            .iter()
+            .filter_map(|case| control::as_branch(selector, case))
+            .collect(),
+        Stmt::If { .. } => control::bodies(stmt).swap_remove(0),
+        Stmt::Atomic(atomic) if atomic.result.is_some() => sync::plain_accesses(program, atomic),
+        _ => Block::new(),
+    }
+}
