@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use generator::{Family, Settings};
 use proto::{
     Campaign, CampaignId, CampaignState, CampaignView, Device, Nothing, Plan, Progress,
     SteerRequest,
@@ -12,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::Exit;
 use crate::connect::{Connection, Hosting, Place};
+use crate::generate::Programs;
 use crate::options;
 use crate::output::{self, Format};
 use crate::words;
@@ -19,8 +19,8 @@ use crate::words;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Programs")]
 pub struct Budget {
-    #[arg(long = "family", value_name = "NAME", help = family_help())]
-    families: Vec<Family>,
+    #[command(flatten)]
+    programs: Programs,
     /// The first seed [default: where the store stopped]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -32,17 +32,9 @@ pub struct Budget {
     duration: Option<Duration>,
 }
 
-fn family_help() -> String {
-    let names = Family::ALL.map(|family| family.to_string()).join(", ");
-    format!("One of {names} [default: a mix of all]")
-}
-
 impl Budget {
-    pub fn plan(&self) -> Result<Plan> {
-        let settings = Settings {
-            families: self.families.clone(),
-            ..Settings::default()
-        };
+    pub fn plan(self) -> Result<Plan> {
+        let settings = self.programs.settings()?;
         Ok(Plan {
             settings: serde_json::to_string(&settings)?,
             first_seed: self.seed,
@@ -92,12 +84,12 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
         let steer = async |id, state: CampaignState| {
             call!(connection, steer_campaign, SteerRequest { id, state: state.into() })
         };
-        let view = match &args.command {
-            Command::Start { budget, wait } => start(connection, budget.plan()?, *wait).await?,
+        let view = match args.command {
+            Command::Start { budget, wait } => start(connection, budget.plan()?, wait).await?,
             Command::List => return list(&call!(connection, list_campaigns, Nothing {})?.campaigns, format),
-            Command::Pause { id } => steer(*id, CampaignState::Paused).await?,
-            Command::Resume { id } => steer(*id, CampaignState::Running).await?,
-            Command::Stop { id } => steer(*id, CampaignState::Stopped).await?,
+            Command::Pause { id } => steer(id, CampaignState::Paused).await?,
+            Command::Resume { id } => steer(id, CampaignState::Running).await?,
+            Command::Stop { id } => steer(id, CampaignState::Stopped).await?,
         };
         let figures = Figures::from(view);
         if format == Format::Json {
@@ -275,7 +267,10 @@ impl Figures {
         output::table(&header, devices.iter().map(row));
         let inconclusive = self.total(|progress| progress.inconclusive);
         if inconclusive > 0 {
-            say!("{inconclusive} results were inconclusive.");
+            say!(
+                "Inconclusive: {}.",
+                words::count(inconclusive as usize, "program")
+            );
         }
     }
 

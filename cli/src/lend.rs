@@ -11,6 +11,7 @@ use proto::Duty;
 use crate::Exit;
 use crate::connect::{Connection, Hosting, Interrupt, Place};
 use crate::options::{Selected, Selection, Workers};
+use crate::words;
 
 /// This machine's part of the farm.
 #[derive(clap::Args)]
@@ -131,7 +132,10 @@ pub fn run(args: Args) -> Result<Exit> {
     args.place.with(Hosting::Never, async |connection| {
         lend(connection, config, async |_| {
             introduce(&devices);
-            note!("Joined, with {} workers. Ctrl-C stops.", devices.jobs);
+            note!(
+                "Joined, with {}. Ctrl-C stops.",
+                words::count(devices.jobs, "worker")
+            );
             std::future::pending::<Result<()>>().await
         })
         .await

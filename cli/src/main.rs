@@ -12,11 +12,11 @@ mod export;
 mod findings;
 mod generate;
 mod lend;
+mod options;
 mod run;
 mod sensitivity;
 mod serve;
 mod words;
-mod options;
 
 use std::process::ExitCode;
 

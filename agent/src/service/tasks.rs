@@ -56,6 +56,9 @@ impl Assignment {
             Err(_) if core.link.has_left() => {}
             Err(error) => {
                 self.complain(task, &error);
+                if device_error(&error).is_some() {
+                    self.hold_against_device(&error);
+                }
                 // If this is refused too, the lease lapses when no heartbeat names it.
                 let _ = self.report(Some(News::Error(error.to_string())), true);
             }
@@ -113,21 +116,23 @@ impl Assignment {
             .map_err(|status| status.message().into())
     }
 
-    /// Tells the user, and rests a device that is gone or keeps failing.
     fn complain(&self, task: String, error: &Failure) {
-        let (link, device) = (&self.core.link, self.device().to_string());
-        let has_left = matches!(device_error(error), Some(gpu::Error::BrowserLeft(_)));
-        let error = error.to_string();
-        let rests = lock(&self.core.schedule).note_error(self.device, &error, has_left);
-        if !has_left {
-            (link.tell)(Event::Failed {
+        if !has_left(error) {
+            let (device, error) = (self.device().to_string(), error.to_string());
+            (self.core.link.tell)(Event::Failed {
                 task,
-                device: device.clone(),
+                device,
                 error,
             });
         }
+    }
+
+    /// Rests a device that is gone or keeps failing.
+    fn hold_against_device(&self, error: &Failure) {
+        let Core { link, schedule, .. } = &*self.core;
+        let rests = lock(schedule).note_error(self.device, &error.to_string(), has_left(error));
         if rests {
-            (link.tell)(Event::Rested(device));
+            (link.tell)(Event::Rested(self.device().to_string()));
             // A refusal ends the agent at its next call.
             let _ = self.runtime.block_on(link.join());
         }
@@ -180,6 +185,7 @@ impl Assignment {
                         });
                     }
                     self.complain(format!("seed {seed}"), &error);
+                    self.hold_against_device(&error);
                     break;
                 }
             }
@@ -239,6 +245,17 @@ impl Assignment {
                 reduced.seconds = (reduced.seconds - (saved_at - started).as_secs_f64()).max(0.0);
             }
             lab::Reduction::Lost => {
+                // Only a case that passes may be dropped. On a busy machine, a timeout can hide its failure.
+                if let lab::Check::Ran {
+                    kind: Some(kind), ..
+                } = labs[0].check(&hit.case, 1)?
+                {
+                    let (seed, kind) = (task.seed, wire::failure(kind));
+                    return Err(format!(
+                        "seed {seed} does not fail steadily (now: {kind}); its case is kept"
+                    )
+                    .into());
+                }
                 (self.core.link.tell)(Event::Lost {
                     seed: task.seed,
                     device: self.device().to_string(),
@@ -311,4 +328,8 @@ fn device_error(error: &Failure) -> Option<&gpu::Error> {
     let mut chain = std::iter::successors(Some(&**error), |error| error.source());
     let found = chain.find_map(|error| error.downcast_ref::<gpu::Error>());
     found.filter(|error| !matches!(error, gpu::Error::Job(_) | gpu::Error::Killed(_)))
+}
+
+fn has_left(error: &Failure) -> bool {
+    matches!(device_error(error), Some(gpu::Error::BrowserLeft(_)))
 }

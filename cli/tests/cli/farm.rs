@@ -54,7 +54,9 @@ impl Farm {
     }
 
     pub fn run(&self, words: &str) -> Command {
-        self.on_store(&format!("run {ONE_DEVICE} --family scalar {words}"))
+        self.on_store(&format!(
+            "run {ONE_DEVICE} --family scalar --statements 6 {words}"
+        ))
     }
 
     #[track_caller]

@@ -5,13 +5,13 @@ use crate::support::{json, refused, text};
 
 #[test]
 fn two_agents_finish_a_campaign_whose_coordinator_is_killed_half_way() {
-    let farm = Farm::with_fault("udiv-to-umod");
+    let farm = Farm::with_fault("imul-to-iadd");
     let coordinator = || Background::start(&mut farm.on_store("coordinator --listen 127.0.0.1:0"));
     let mut first = coordinator();
     first.json();
     let agent = || Background::start(&mut farm.on_store(&format!("agent {ONE_DEVICE} --jobs 1")));
     let _agents = [agent(), agent()];
-    text(&mut farm.on_store("campaign start --family scalar --seed 1 --cases 30"));
+    text(&mut farm.on_store("campaign start --family scalar --statements 6 --seed 1 --cases 30"));
     farm.await_progress(0, 0);
     drop(first);
     coordinator().json();

@@ -1,5 +1,8 @@
 //! `run`, `findings` and `export`, against faults planted beneath a real driver.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use serde_json::Value;
 
 use crate::farm::{Background, Farm, ONE_DEVICE, eventually};
@@ -11,7 +14,7 @@ fn id(finding: &Value) -> &str {
 
 #[test]
 fn a_planted_fault_is_found_reduced_exported_and_gated() {
-    let mut farm = Farm::with_fault("udiv-to-umod");
+    let mut farm = Farm::with_fault("imul-to-iadd");
     let gate = exits(&mut farm.run("--seed 1 --cases 12 --fail-on-new --json"), 1);
     let run: Value = serde_json::from_slice(&gate.stdout).unwrap();
     assert_eq!(run["cases"], 12);
@@ -74,7 +77,7 @@ fn a_planted_fault_is_found_reduced_exported_and_gated() {
 
 #[test]
 fn a_crash_found_without_reducing_is_reduced_later_under_the_same_id() {
-    let farm = Farm::with_fault("crash:udiv");
+    let farm = Farm::with_fault("crash:imul");
     let run = json(&mut farm.run("--seed 1 --cases 6 --no-reduce"));
     let provisional = &run["findings"][0];
     assert_eq!(
@@ -96,7 +99,7 @@ fn a_crash_found_without_reducing_is_reduced_later_under_the_same_id() {
         (&"open".into(), &provisional["hits"])
     );
     assert!(
-        finding["message"].as_str().unwrap().contains("udiv"),
+        finding["message"].as_str().unwrap().contains("imul"),
         "{finding}"
     );
     text(&mut farm.on_store(&export));
@@ -104,7 +107,7 @@ fn a_crash_found_without_reducing_is_reduced_later_under_the_same_id() {
 
 #[test]
 fn a_hit_survives_the_run_being_killed() {
-    let farm = Farm::with_fault("udiv-to-umod");
+    let farm = Farm::with_fault("imul-to-iadd");
     let run = Background::start(&mut farm.run("--no-reduce"));
     let seen = eventually(|| farm.list("findings list").pop());
     drop(run);
@@ -167,4 +170,46 @@ fn bad_input_is_one_line_that_says_what_to_do() {
         refused(&mut farm.command(words), message);
     }
     assert!(!farm.path("o").exists());
+}
+
+#[test]
+fn a_browser_that_opens_the_link_runs_the_campaign() {
+    let farm = Farm::new();
+    let mut command =
+        farm.on_store("run --backend browser --browser-link --statements 6 --cases 3 --no-reduce");
+    let mut run = Background::start(command.stderr(Stdio::piped()));
+    let mut said = BufReader::new(run.0.stderr.take().unwrap()).lines();
+    let invitation = said.next().unwrap().unwrap();
+    let mut chromium = gpu::Chromium::start().unwrap();
+    chromium
+        .open(invitation.rsplit(' ').next().unwrap())
+        .unwrap();
+    let result = run.json();
+    assert_eq!(result["cases"], 3);
+    assert_eq!(result["devices"][0]["device"]["backend"], "browser");
+}
+
+#[test]
+fn a_waiting_case_is_kept_while_it_times_out_and_dropped_once_it_passes() {
+    let mut farm = Farm::with_fault("imul-to-iadd");
+    let before = json(&mut farm.run("--seed 1 --cases 6 --no-reduce"))["findings"].clone();
+    assert_eq!(before[0]["state"], "reducing");
+    let reduce = format!("findings reduce {ONE_DEVICE}");
+    assert_eq!(
+        json(&mut farm.on_store(&format!("{reduce} --timeout 1ns"))),
+        before
+    );
+
+    // The loader skips a layer that it cannot find, and the device's kind stays the same.
+    farm.faults.retain(|(name, _)| name != "VK_ADD_LAYER_PATH");
+    let output = exits(&mut farm.on_store(&reduce), 0);
+    assert!(
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .contains("no longer fails")
+    );
+    refused(
+        &mut farm.on_store(&format!("findings show {}", id(&before[0]))),
+        &["dropped"],
+    );
 }
