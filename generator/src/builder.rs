@@ -100,6 +100,7 @@ pub struct Builder {
     /// Statements still to make.
     pub budget: i64,
     pub cost: Cost,
+    pub last_literal: u64,
     /// Goes at the start of `main`.
     pub prologue: Block,
     output: MemoryId,
@@ -132,6 +133,7 @@ impl Builder {
             callable: Vec::new(),
             exit: Exit::Output,
             cost: Cost::default(),
+            last_literal: 0,
             prologue: Block::new(),
         }
     }
@@ -162,6 +164,20 @@ impl Builder {
             let start = self.leaf(Type::U32, Level::Varying);
             let var = self.declare(start, Level::Varying, Role::Sink, &mut main);
             self.program[var].private = self.rng.percent(50);
+        }
+
+        for _ in 0..self.taste.registers {
+            let ty = if self.rng.percent(70) {
+                Type::U32
+            } else {
+                self.integer_type()
+            };
+            let start = if self.rng.percent(25) {
+                self.literal(ty)
+            } else {
+                self.data().coerce(ty)
+            };
+            self.declare(start, Level::Varying, Role::Mutable, &mut main);
         }
 
         // Invocations can return on their own only once no barrier is to come.

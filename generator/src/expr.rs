@@ -129,7 +129,7 @@ impl Builder {
         let narrowing = (compares && self.rng.percent(60))
             .then(|| self.rng.pick(&[1, 3, 3 | first.scalar.sign_bit()]));
         let fixed = self.rng.percent(40);
-        let mut args = Vec::new();
+        let mut args: Vec<Expr> = Vec::new();
         for (at, slot) in row.operands.iter().enumerate() {
             let ty = slot.resolve(first);
             let is_count = *slot != Slot::Same && ty.scalar == Scalar::U32;
@@ -148,6 +148,16 @@ impl Builder {
                         .into(),
                 ),
                 Type::BOOL if depth == 0 => self.bit_test(level),
+                // Rewrite rules also look for one value in two places.
+                _ if at > 0 && ty == first && self.rng.percent(10) => {
+                    let earlier = args[0]
+                        .args
+                        .iter()
+                        .filter(|inner| inner.ty == ty && args[0].as_op().is_some());
+                    self.rng
+                        .pick_from(earlier.cloned())
+                        .unwrap_or_else(|| self.leaf(ty, level))
+                }
                 // Not all of the operands are constants, as a rule.
                 _ if at == 0 && depth == 0 && self.rng.percent(90) => self.source(ty, level),
                 _ => self.expr(ty, level, depth),
@@ -201,18 +211,33 @@ impl Builder {
         if self.rng.percent(12) {
             return self.named_constant().coerce(ty);
         }
-        let mut literal = |ty: Type| Expr::literal(ty, self.rng.interesting(ty.scalar.bits()));
-        if ty.is_vector() && literal(Type::BOOL).as_literal() == Some(1) {
-            return Expr::compose((0..ty.width).map(|_| literal(ty.component())).collect());
+        self.literal(ty)
+    }
+
+    /// Often related to the one before it, since rewrite rules look for such pairs.
+    pub fn literal(&mut self, ty: Type) -> Expr {
+        if ty.is_vector() && self.rng.percent(50) {
+            return Expr::compose(
+                (0..ty.width)
+                    .map(|_| self.literal(ty.component()))
+                    .collect(),
+            );
         }
-        literal(ty)
+        let last = self.last_literal;
+        self.last_literal = match self.rng.below(24) {
+            0 => last,
+            1 => !last,
+            2 => last.wrapping_add(1),
+            _ => self.rng.interesting(ty.scalar.bits()),
+        };
+        Expr::literal(ty, self.last_literal)
     }
 
     /// A leaf that is no constant: a variable, memory, a builtin or an input.
     pub fn source(&mut self, ty: Type, level: Level) -> Expr {
         if let Some(value) = self
             .rng
-            .percent(60)
+            .percent(self.taste.reuse)
             .then(|| self.read_local(level))
             .flatten()
         {

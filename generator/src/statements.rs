@@ -35,7 +35,12 @@ impl Builder {
             self.declare(Expr::literal(ty, 0), level, Role::Mutable, out);
             self.change(self.scope.len() - 1, out);
         } else {
-            let value = self.value(ty, level);
+            let foldable = ty.scalar.is_integer() && self.rng.percent(8);
+            let value = if foldable {
+                self.literal(ty)
+            } else {
+                self.value(ty, level)
+            };
             let role = self.rng.pick(&[Role::Mutable, Role::Mutable, Role::Fixed]);
             self.declare(value, level, role, out);
         }
@@ -51,7 +56,7 @@ impl Builder {
         match self
             .rng
             .pick_from(writable.map(|(at, _)| at))
-            .filter(|_| self.rng.percent(60))
+            .filter(|_| self.rng.percent(self.taste.reuse))
         {
             Some(at) => self.change(at, out),
             None => {
@@ -67,7 +72,8 @@ impl Builder {
     fn change(&mut self, at: usize, out: &mut Block) {
         let level = self.scope[at].level;
         let place = self.part_of(at, level);
-        let keep = self.scope[at].unread && place.path.is_empty() || self.rng.percent(50);
+        let keep = self.scope[at].unread && place.path.is_empty()
+            || !self.rng.percent(self.taste.overwrites);
         let value = self.changed(&place, level, keep);
         self.scope[at].unread = true;
         out.push(Stmt::assign(place, value));

@@ -79,8 +79,14 @@ pub struct Taste {
     /// Percentages.
     pub vectors: u32,
     pub literals: u32,
+    /// Leaves that are variables, and not fresh input.
+    pub reuse: u32,
+    /// Writes that keep nothing of a value that has been read.
+    pub overwrites: u32,
     pub uniform_flow: u32,
     pub expr_depth: u32,
+    /// Variables that last for all of `main`, so that a compiler sees long chains on few values.
+    pub registers: u32,
     /// Values are kept alive for long, to exhaust the registers.
     pub hoard: bool,
     pub views: bool,
@@ -281,6 +287,10 @@ impl Swarm {
             .filter(|float| uses_floats && present(float))
             .collect();
 
+        let dense = rng.percent(if scalar { 45 } else { 15 });
+        if dense {
+            kinds.push((rng.pick(&[60, 200]), Kind::Update));
+        }
         let share = if scalar { rng.pick(&[25, 60, 100]) } else { 20 };
         let basic = [Op::IAdd, Op::BitXor, Op::ULess, Op::SLess];
         let mut ops = basic.to_vec();
@@ -300,7 +310,10 @@ impl Swarm {
             integers,
             floats,
             vectors: rng.pick(if scalar { &[0, 15, 40] } else { &[0, 0, 10] }),
-            literals: rng.pick(&[10, 25, 45]),
+            literals: rng.pick(if dense { &[25, 40, 55] } else { &[10, 25, 45] }),
+            reuse: if dense { 96 } else { rng.pick(&[55, 75]) },
+            overwrites: if dense { 85 } else { 50 },
+            registers: if dense { rng.range(2, 8) } else { 0 },
             uniform_flow: if self
                 .families
                 .iter()

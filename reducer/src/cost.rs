@@ -95,7 +95,11 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
             let plain = [Classes::WORKGROUP, Classes::STORAGE]
                 .map(Barrier::covering)
                 .contains(barrier);
-            24 + count(&[!plain, *barrier != Barrier::covering(Classes::WORKGROUP)])
+            24 + count(&[
+                !plain,
+                *barrier != Barrier::covering(Classes::WORKGROUP),
+                barrier.semantics.classes == Classes::BOTH,
+            ])
         }
         Stmt::Atomic(atomic) => {
             let usual_scope = atomic.semantics.scope == program.options.model.dispatch_scope();
@@ -106,8 +110,11 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
                 atomic.result.is_some(),
             ])
         }
-        Stmt::Pattern(ir::Pattern::SubgroupCheck { only_if, .. }) => {
-            400 + count(&[only_if.is_some()])
+        Stmt::Pattern(ir::Pattern::SubgroupCheck { op, only_if, .. }) => {
+            400 + count(&[
+                only_if.is_some(),
+                *op != crate::passes::sync::USUAL_SUBGROUP_OP,
+            ]) * 8
         }
         Stmt::Pattern(_) => 400,
         _ => 20,
@@ -125,7 +132,8 @@ fn node(program: &Program, expr: &Expr) -> u32 {
         // These stand in for any operation that is not itself at fault.
         ExprKind::Op(Op::IAdd | Op::INotEqual) => 5,
         ExprKind::Op(_) => 7,
-        ExprKind::Guarded(_) => 12,
+        // More than its guard, so that a guard that is needed gets spelt out and reduced in turn.
+        ExprKind::Guarded(_) => 200,
     };
     let scalar = expr.ty.scalar;
     own + u32::from(expr.ty.width - 1)

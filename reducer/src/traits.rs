@@ -83,18 +83,23 @@ fn computing(stmt: &Stmt) -> Vec<&Expr> {
             expr.args.iter().for_each(|arg| collect(arg, all));
         }
     }
+    fn condition<'a>(expr: &'a Expr, all: &mut Vec<&'a Expr>) {
+        match expr.as_op() {
+            Some(Op::Not | Op::And | Op::Or) => {
+                expr.args.iter().for_each(|arg| condition(arg, all))
+            }
+            Some(Op::IEqual | Op::INotEqual | Op::ULess) => {
+                expr.args.iter().for_each(|arg| collect(arg, all))
+            }
+            _ => collect(expr, all),
+        }
+    }
     let mut all = Vec::new();
     match stmt {
-        Stmt::Loop(looped) => looped
-            .test
-            .args
-            .iter()
-            .for_each(|arg| collect(arg, &mut all)),
-        Stmt::If { condition, .. }
-            if matches!(condition.as_op(), Some(Op::INotEqual | Op::Not)) =>
-        {
-            condition.args.iter().for_each(|arg| collect(arg, &mut all));
-        }
+        Stmt::Loop(ir::Loop { test, .. })
+        | Stmt::If {
+            condition: test, ..
+        } => condition(test, &mut all),
         _ => stmt.parts().into_iter().for_each(|part| {
             if let ir::visit::Part::Expr(expr) = part {
                 collect(expr, &mut all);
@@ -111,6 +116,22 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
         statement_trait(stmt)
             .iter()
             .for_each(|name| note(true, name));
+        // Compilers make fences of barriers and of ordered atomics, so a bug in fences shows in all three.
+        note(
+            matches!(stmt, Stmt::Barrier(_)) || sync::ordering(stmt).is_some(),
+            "fence",
+        );
+        note(
+            matches!(stmt, Stmt::Pattern(pattern) if pattern.has_barrier()),
+            "fence",
+        );
+        note(
+            matches!(
+                stmt,
+                Stmt::Pattern(Pattern::AtomicLoop { .. } | Pattern::Stress { .. })
+            ),
+            "loop",
+        );
         for expr in computing(stmt) {
             expression_trait(program, expr)
                 .iter()
@@ -148,6 +169,10 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
         "2-D or 3-D workgroup",
     );
     for memory in &program.memories {
+        note(
+            memory.coherent && program.options.model == ir::MemoryModel::VulkanPerAccess,
+            "fence",
+        );
         note(memory.by_address, "device address");
         note(memory.zeroed, "zeroed workgroup memory");
         note(memory.alias_of.is_some(), "aliased memory");
@@ -174,6 +199,7 @@ pub fn title(traits: &BTreeSet<String>) -> String {
     let (structure, subject): (Vec<_>, Vec<_>) = traits
         .iter()
         .map(String::as_str)
+        .filter(|&name| name != "fence" || !traits.contains("barrier"))
         .partition(|name| is_structural(name));
     match (subject.is_empty(), structure.is_empty()) {
         (true, true) => "loads and stores".into(),
@@ -205,14 +231,15 @@ pub fn without(case: &Case, known: &[String]) -> Option<Candidate> {
     names.sort_by_key(|name| {
         (
             is_structural(name),
-            ["barrier", "vector", "IAdd"].contains(&name.as_str()),
+            ["barrier", "fence", "vector", "IAdd"].contains(&name.as_str()),
         )
     });
     names.into_iter().find_map(|name| {
         let mut changed = case.clone();
         remove(&mut changed.program, name);
         edit::mend(&mut changed);
-        (changed != *case).then(|| Candidate::new(changed))?
+        let is_gone = *name == "IAdd" || !traits(&changed.program).contains(name);
+        (changed != *case && is_gone).then(|| Candidate::new(changed))?
     })
 }
 
@@ -247,7 +274,12 @@ fn remove(program: &mut Program, name: &str) {
     for index in 0..=program.functions.len() {
         let mut body = program.bodies().nth(index).cloned().unwrap_or_default();
         rewrite_statements(&mut body, &mut |stmt, out| {
-            if statement_trait(&stmt).as_deref() == Some(name) {
+            let retries = name == "loop"
+                && matches!(
+                    stmt,
+                    Stmt::Pattern(Pattern::AtomicLoop { .. } | Pattern::Stress { .. })
+                );
+            if retries || statement_trait(&stmt).as_deref() == Some(name) {
                 out.extend(other_statements(program, &stmt));
             } else {
                 out.push(stmt);

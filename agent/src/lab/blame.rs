@@ -4,6 +4,8 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use gpu::{Backend, Device, Job, Options, Shader, Worker};
+use ir::ExprKind;
+use ir::interpret::{self, Violation};
 use reducer::Candidate;
 
 use super::job::{Language, Plan};
@@ -85,7 +87,7 @@ impl Lab {
         }
 
         let mut plan = Plan::new(&candidate.case, Language::Wgsl);
-        let mut nagas = Replay::default();
+        let (mut nagas, mut valid) = (Replay::default(), true);
         if backend == Backend::Wgpu && self.device().address.icd.is_some() {
             let Ok(job) = self.worker.translate(&plan.job, self.timeout)? else {
                 blame.evidence.push(
@@ -96,7 +98,12 @@ impl Lab {
                     ..blame
                 });
             };
-            blame.evidence.extend(validate(&job));
+            let verdict = validate(&job);
+            valid = !matches!(verdict, Some(Err(_)));
+            blame.evidence.extend(verdict.map(|verdict| match verdict {
+                Ok(()) => "spirv-val accepts naga's SPIR-V.".into(),
+                Err(complaint) => format!("spirv-val refuses naga's SPIR-V: {complaint}"),
+            }));
             plan.job = job;
             nagas = self.replay("naga's SPIR-V", &plan, candidate, runs, &mut blame.evidence)?;
             blame.translated = Some(plan.job);
@@ -110,11 +117,25 @@ impl Lab {
             &mut blame.evidence,
         )?;
 
+        let translator = if backend == Backend::Browser {
+            Layer::Browser
+        } else {
+            Layer::Naga
+        };
+        if ours.fails_here != Some(true) && self.passes_with_guards(candidate, symptom, runs)? {
+            blame.evidence.push("The program relies on WGSL's definition of what SPIR-V leaves undefined, which the translator must supply. With that definition written out in the WGSL, it passes.".into());
+            return Ok(Blame {
+                layer: translator,
+                ..blame
+            });
+        }
         blame.layer = match (backend, nagas.fails_here, ours.fails_here) {
             (_, _, Some(true)) if nagas.fails_elsewhere == 0 => Layer::Driver,
             (Backend::Browser, _, Some(false)) => Layer::Browser,
-            // One module that one compiler gets right and another wrong.
-            (_, Some(true), _) if nagas.passes_elsewhere > 0 && nagas.fails_elsewhere == 0 => {
+            // One valid module that one compiler gets right and another wrong.
+            (_, Some(true), _)
+                if valid && nagas.passes_elsewhere > 0 && nagas.fails_elsewhere == 0 =>
+            {
                 Layer::Driver
             }
             (_, Some(true), _)
@@ -132,6 +153,30 @@ impl Lab {
                 .push("This machine has no second Vulkan driver to compare with.".into());
         }
         Ok(blame)
+    }
+
+    /// Whether the failure needs operands that only WGSL defines, and goes when they are guarded.
+    /// Such a module passes on some drivers by luck, so their verdicts would mislead.
+    fn passes_with_guards(
+        &mut self,
+        candidate: &Candidate,
+        symptom: &Symptom,
+        runs: u32,
+    ) -> Result<bool, Error> {
+        let (mut bare, mut guarded) = (candidate.case.clone(), candidate.clone());
+        bare.program.rewrite_expressions(|expr| {
+            if let ExprKind::Guarded(op) = expr.kind {
+                expr.kind = ExprKind::Op(op);
+            }
+        });
+        if interpret::run(&bare) != Err(Violation::UndefinedOperand) {
+            return Ok(false);
+        }
+        guarded
+            .case
+            .program
+            .rewrite_expressions(|expr| ir::lower::guard(&candidate.case.program, expr));
+        Ok(self.count_failures(&guarded, symptom, runs)? == 0)
     }
 
     fn replay(
@@ -182,7 +227,7 @@ impl Lab {
 }
 
 /// What `spirv-val` says of a job's module, where it is installed.
-fn validate(job: &Job) -> Option<String> {
+fn validate(job: &Job) -> Option<Result<(), String>> {
     let Shader::Spirv(words) = &job.pipelines[0].shader else {
         return None;
     };
@@ -202,9 +247,7 @@ fn validate(job: &Job) -> Option<String> {
     let output = child.wait_with_output().ok()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     Some(match complaint.lines().next() {
-        Some(line) if !output.status.success() => {
-            format!("spirv-val refuses naga's SPIR-V: {line}")
-        }
-        _ => "spirv-val accepts naga's SPIR-V.".into(),
+        Some(line) if !output.status.success() => Err(line.into()),
+        _ => Ok(()),
     })
 }

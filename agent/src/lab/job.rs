@@ -4,7 +4,7 @@ use gpu::{
     Binding, BindingKind, Buffer, Command, Constant, Dispatch, Job, Output, Pipeline, Range, Shader,
 };
 use ir::interpret::Results;
-use ir::{Case, MemoryId, Program, Scalar, Space};
+use ir::{Case, Input, MemoryId, Program, Scalar, Space};
 use reducer::Candidate;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,15 +34,27 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(case: &Case, language: Language) -> Self {
-        let program = &*ir::lower::patterns(&case.program);
-        let inputs = case.inputs.len();
+        Self::for_inputs(&case.program, &case.inputs, language, None)
+    }
+
+    /// `emitted` saves emitting again what an earlier plan for the same program holds.
+    pub fn for_inputs(
+        program: &Program,
+        given: &[Input],
+        language: Language,
+        emitted: Option<Pipeline>,
+    ) -> Self {
+        let program = &*ir::lower::patterns(program);
+        let inputs = given.len();
         let mut plan = Self {
             job: Job::default(),
             buffer_names: Vec::new(),
             inputs,
             result_bytes: Vec::new(),
         };
-        plan.job.pipelines.push(pipeline(program, language));
+        plan.job
+            .pipelines
+            .push(emitted.unwrap_or_else(|| pipeline(program, language)));
         let blank = Dispatch {
             pipeline: 0,
             bindings: Vec::new(),
@@ -56,7 +68,7 @@ impl Plan {
         for (id, memory) in program.memory_ids().zip(&program.memories) {
             let size = program[program.backing(id)].words() as usize * 4;
             let initial = |input: usize, bytes: &mut [u8]| {
-                let given: &[u8] = bytemuck::cast_slice(case.inputs[input].words(id));
+                let given: &[u8] = bytemuck::cast_slice(given[input].words(id));
                 let length = given.len().min(size);
                 bytes[..length].copy_from_slice(&given[..length]);
             };

@@ -143,6 +143,16 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
                 ),
             );
         }
+        if let ExprKind::Guarded(_) = expr.kind {
+            let mut spelt = expr.clone();
+            ir::lower::guard(&case.program, &mut spelt);
+            replace(
+                edits,
+                at,
+                format!("with the guard of {what} written out"),
+                spelt,
+            );
+        }
         if let (Some(_), [a, b, ..]) = (expr.as_op(), expr.args.as_slice()) {
             let usual = if ty.scalar == Scalar::Bool {
                 Op::INotEqual

@@ -1,13 +1,42 @@
 //! Opening up patterns, and weakening barriers and atomics.
 
-use ir::{Atomic, AtomicOp, Barrier, Case, Classes, Expr, Pattern, Semantics, Stmt};
+use ir::{
+    Atomic, AtomicOp, Barrier, Case, Classes, Expr, Op, Order, Pattern, Scan, Semantics, Stmt,
+    SubgroupOp,
+};
 
 use crate::edit::Edits;
 use crate::trace::Trace;
 
+/// Stands in for any subgroup operation that is not itself at fault.
+pub const USUAL_SUBGROUP_OP: SubgroupOp = SubgroupOp::Arithmetic(Op::IAdd, Scan::Inclusive);
+
+/// The order that a statement imposes, which is all that matters to some bugs.
+pub fn ordering(stmt: &Stmt) -> Option<Semantics> {
+    let semantics = match stmt {
+        Stmt::Atomic(atomic)
+        | Stmt::Pattern(Pattern::Ledger(atomic) | Pattern::SubgroupFold(atomic)) => {
+            atomic.semantics
+        }
+        Stmt::Pattern(
+            Pattern::AtomicLoop { semantics, .. } | Pattern::Ticket { semantics, .. },
+        ) => *semantics,
+        Stmt::Pattern(Pattern::Publish { .. }) => Barrier::covering(Classes::STORAGE).semantics,
+        _ => return None,
+    };
+    (semantics.order != Order::Relaxed).then_some(semantics)
+}
+
 pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
+        if let Some(semantics) = ordering(stmt) {
+            edits.statement(
+                at,
+                "with a fence in place of the atomic",
+                vec![Stmt::Barrier(Barrier::fence(semantics))],
+            );
+        }
         let Stmt::Pattern(pattern) = stmt else {
             continue;
         };
@@ -57,6 +86,16 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
                     failed: *failed,
                 })]
             }
+            Pattern::SubgroupCheck { failed, .. } => {
+                let (op, value, lane) = (USUAL_SUBGROUP_OP, 1.into(), 0.into());
+                vec![Stmt::Pattern(Pattern::SubgroupCheck {
+                    op,
+                    value,
+                    lane,
+                    only_if: None,
+                    failed: *failed,
+                })]
+            }
             _ => Vec::new(),
         };
         let barrier = pattern
@@ -87,7 +126,21 @@ pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
         match stmt {
-            Stmt::Barrier(_) => {
+            Stmt::Barrier(barrier) => {
+                for classes in [Classes::WORKGROUP, Classes::STORAGE] {
+                    let narrower = Barrier {
+                        semantics: Semantics {
+                            classes,
+                            ..barrier.semantics
+                        },
+                        ..*barrier
+                    };
+                    edits.statement(
+                        at,
+                        "with one storage class in the barrier",
+                        vec![Stmt::Barrier(narrower)],
+                    );
+                }
                 for classes in [Classes::WORKGROUP, Classes::STORAGE] {
                     edits.statement(
                         at,
