@@ -203,7 +203,7 @@ impl Builder {
                 })
             },
         )?;
-        self.use_permit(&permit, frame, out)
+        self.use_permit_often(&permit, frame, out)
     }
 
     /// Combines into cells that all workgroups share, and that only the host reads.
@@ -244,7 +244,16 @@ impl Builder {
                 })
             },
         )?;
-        self.use_permit(&permit, frame, out)
+        self.use_permit_often(&permit, frame, out)
+    }
+
+    /// Uses in a row let a compiler try to merge or reorder them.
+    fn use_permit_often(&mut self, permit: &Permit, frame: Frame, out: &mut Block) -> Option<()> {
+        self.use_permit(permit, frame, out)?;
+        while self.rng.percent(35) && self.use_permit(permit, frame, out).is_some() {
+            self.spend(frame);
+        }
+        Some(())
     }
 
     /// A permit for the whole program: one of those that fit, or a new one.
@@ -260,7 +269,7 @@ impl Builder {
                 .filter(|permit| fits(&permit.mode))
                 .cloned(),
         );
-        if known.is_some() && self.rng.percent(60) {
+        if known.is_some() && self.rng.percent(35) {
             return known;
         }
         let made = make(self);

@@ -30,6 +30,8 @@ pub struct Frame {
     pub depth: u32,
     /// It may run again, so that an episode must first wait for its last run.
     pub repeats: bool,
+    /// The construct being made is part of the spine, so its first block takes most of the budget.
+    pub on_spine: bool,
     /// A jump may be taken only by flow of its target's level: any other would make the target diverge.
     pub breaks_at: Option<Level>,
     pub continues_at: Option<Level>,
@@ -37,7 +39,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub const MAX_DEPTH: u32 = 6;
+    pub const MAX_DEPTH: u32 = 8;
 
     pub fn nested(self, flow: Level) -> Self {
         Self {
@@ -144,6 +146,7 @@ impl Builder {
             weight: 1,
             depth: 0,
             repeats: false,
+            on_spine: false,
             breaks_at: None,
             continues_at: None,
             returns_at: Some(Level::Visible),
@@ -194,7 +197,7 @@ impl Builder {
                     ..frame
                 };
             }
-            self.statement(frame, &mut main);
+            self.spine_or_statement(frame, &mut main);
         }
         self.drain(0, frame, &mut main);
         self.hand_back(&mut main);
@@ -270,6 +273,20 @@ impl Builder {
 
     /// Adds up to `most` statements to a block that goes on.
     pub fn fill(&mut self, frame: Frame, least: u32, most: u32, out: &mut Block) {
+        if frame.on_spine {
+            let (frame, left) = (
+                Frame {
+                    on_spine: false,
+                    ..frame
+                },
+                self.budget / 8,
+            );
+            self.spine_or_statement(frame, out);
+            while self.budget > left {
+                self.spine_or_statement(frame, out);
+            }
+            return;
+        }
         for made in 0..self.rng.range(least, most) {
             if made < least || self.budget > 0 {
                 self.statement(frame, out);
@@ -290,6 +307,22 @@ impl Builder {
 
     pub fn block(&mut self, frame: Frame, most: u32) -> Block {
         self.scoped(frame, |this, out| this.fill(frame, 1, most, out))
+    }
+
+    fn spine_or_statement(&mut self, frame: Frame, out: &mut Block) {
+        let due = self.rng.percent(70);
+        match self.taste.spine.pop_if(|_| due) {
+            // The spine comes on top of the budget, or small programs would be nothing else.
+            Some(kind) => drop(self.attempt(
+                kind,
+                Frame {
+                    on_spine: true,
+                    ..frame
+                },
+                out,
+            )),
+            None => self.statement(frame, out),
+        }
     }
 
     fn statement(&mut self, frame: Frame, out: &mut Block) {

@@ -134,7 +134,8 @@ impl Builder {
             let ty = slot.resolve(first);
             let is_count = *slot != Slot::Same && ty.scalar == Scalar::U32;
             // Guards repeat their operands, so those stay small.
-            let repeated = row.hazard.is_some() && (at > 0 || matches!(op, Op::SDiv | Op::SRem));
+            let repeated =
+                row.hazard.is_some() && (at > 0 || matches!(op, Op::SDiv | Op::SRem | Op::SMod));
             let depth = if repeated {
                 0
             } else {
@@ -173,7 +174,7 @@ impl Builder {
             args.push(arg);
         }
         let mut expr = Expr::op(op, args);
-        if op == Op::SRem && self.rng.percent(50) {
+        if op == Op::SMod || op == Op::SRem && self.rng.percent(50) {
             // Its guard does without the instruction, which has a meaning only for these operands.
             let positive = |arg: Expr| {
                 arg.with(
@@ -318,7 +319,7 @@ impl Builder {
             Place::from(self.scope[at].var),
             self.scope[at].shape.clone(),
         );
-        while shape.parts() > 0 && (shape.as_value().is_none() || self.rng.percent(25)) {
+        while shape.parts() > 0 && (shape.as_value().is_none() || self.rng.percent(35)) {
             let index = if matches!(shape, Shape::Struct(_)) || self.rng.percent(40) {
                 self.rng.below(shape.parts()).into()
             } else {

@@ -154,7 +154,24 @@ impl Builder {
                     },
                 )
             }
-            (_, 6) => {
+            (_, 7) if ty.scalar == Scalar::F32 || self.taste.integers.contains(&Scalar::U8) => {
+                // An integer's top bits, where signed and unsigned conversions differ, scaled back down.
+                let from = ty.of(if ty.scalar == Scalar::F32 {
+                    Scalar::U32
+                } else {
+                    Scalar::U8
+                });
+                let low_bits = from.scalar.bits() - 3;
+                let top = self
+                    .source(from, level)
+                    .with(Op::BitAnd, Expr::literal(from, 7 << low_bits));
+                let scale = Expr::literal(ty, (1.0 / f64::from(1 << low_bits)).to_bits());
+                (
+                    top.convert(ty.scalar).with(Op::FMul, scale),
+                    Bound::whole(7.0),
+                )
+            }
+            (_, 6 | 8) => {
                 let other = ty.of(self.rng.pick(&self.taste.floats));
                 let (value, bound) = self.small_float(other, level, 15);
                 (value.convert(ty.scalar), bound)
@@ -208,6 +225,10 @@ impl Builder {
         }
         let bound = match op {
             Op::FMul => bounds[0].product(bounds[1]),
+            Op::Ldexp => bounds[0].product(Bound {
+                magnitude: 4.0,
+                fraction_bits: 1,
+            }),
             Op::Fma => bounds[0].product(bounds[1]).sum(bounds[2]),
             _ => bounds
                 .iter()
@@ -215,6 +236,13 @@ impl Builder {
         };
         if !bound.fits(ty.scalar) {
             return (args.swap_remove(0), bounds[0]);
+        }
+        if op == Op::Ldexp {
+            let powers = ty.of(Scalar::I32);
+            let power = self
+                .source(powers, level)
+                .with(Op::BitAnd, Expr::literal(powers, 3));
+            args.push(power.with(Op::ISub, Expr::literal(powers, 1)));
         }
         if op == Op::Select {
             args.push(self.expr(ty.of(Scalar::Bool), level, 1));

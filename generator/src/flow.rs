@@ -5,6 +5,7 @@ use ir::{
     SwitchCase, Type,
 };
 
+use crate::Family;
 use crate::builder::{Builder, Cost, Exit, Frame, Level, Role};
 use crate::regions::Permit;
 
@@ -23,13 +24,40 @@ pub struct Callable {
 
 impl Builder {
     fn flow_level(&mut self, frame: Frame) -> Level {
-        self.level(frame, self.taste.uniform_flow)
+        // A divergent spine would leave no place for a barrier.
+        let synchronises = self
+            .swarm
+            .families
+            .iter()
+            .any(|&family| family != Family::Scalar);
+        self.level(
+            frame,
+            if frame.on_spine && synchronises {
+                94
+            } else {
+                self.taste.uniform_flow
+            },
+        )
+    }
+
+    fn mostly_true(&mut self, level: Level) -> Expr {
+        self.word(level)
+            .with(Op::BitAnd, 3)
+            .with(Op::INotEqual, self.rng.range(1, 3))
     }
 
     pub fn conditional(&mut self, frame: Frame, out: &mut Block) -> Option<()> {
         let level = self.flow_level(frame);
-        let condition = self.condition(level);
+        let condition = if frame.on_spine {
+            self.mostly_true(level)
+        } else {
+            self.condition(level)
+        };
         let then = self.block(frame.nested(level), 3);
+        let frame = Frame {
+            on_spine: false,
+            ..frame
+        };
         let otherwise = if self.rng.percent(45) {
             self.block(frame.nested(level), 2)
         } else {
@@ -71,7 +99,11 @@ impl Builder {
 
     pub fn repeat(&mut self, frame: Frame, out: &mut Block) -> Option<()> {
         let level = self.flow_level(frame);
-        let mask = self.rng.weighted(&[(5, 1), (12, 3), (2, 7), (1, 31)]);
+        let mask = if frame.on_spine {
+            1
+        } else {
+            self.rng.weighted(&[(5, 1), (12, 3), (2, 7), (1, 31)])
+        };
         let most = mask + 1;
         // An open-ended loop takes one more round to leave.
         self.afford(
@@ -178,15 +210,22 @@ impl Builder {
             .plus(offset)
             .convert(self.rng.pick(&[Scalar::U32, Scalar::I32]));
         let mut unused: Vec<u32> = (0..=mask).map(|label| offset.wrapping_add(label)).collect();
-        let inner = Frame {
+        let mut inner = Frame {
             breaks_at: Some(level),
             ..frame.nested(level)
         };
-        let count = self.rng.weighted(&[(1, 1), (5, 2), (5, 3), (1, 4)]);
+        let count = if frame.on_spine {
+            2
+        } else {
+            self.rng.weighted(&[(1, 1), (5, 2), (5, 3), (1, 4)])
+        };
         let cases = (1..=count)
             .map(|position| {
                 let last = position == count;
-                let wanted = if last {
+                // The spine goes through the case that most values reach.
+                let wanted = if inner.on_spine {
+                    mask
+                } else if last {
                     u32::from(self.rng.percent(25))
                 } else {
                     self.rng.range(1, mask / 3)
@@ -199,6 +238,7 @@ impl Builder {
                 } else {
                     self.block(inner, 2)
                 };
+                inner.on_spine = false;
                 SwitchCase {
                     labels,
                     body,
@@ -253,7 +293,9 @@ impl Builder {
                     .all(|permit| self.permits.contains(permit))
         });
         let callable = match self.rng.pick_from(usable.cloned()) {
-            Some(known) if self.rng.percent(50) && self.afford(frame, known.cost) => {
+            Some(known)
+                if !frame.on_spine && self.rng.percent(50) && self.afford(frame, known.cost) =>
+            {
                 self.cost.statements += known.cost.statements * frame.weight;
                 self.budget -= known.size / 2;
                 known

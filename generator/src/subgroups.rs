@@ -44,7 +44,10 @@ impl Builder {
             S::AllEqual,
             S::Ballot,
             S::BallotCount(scan),
-            S::BallotCount(scan),
+            S::InverseBallot,
+            S::BallotBit,
+            S::BallotLowest,
+            S::BallotHighest,
             S::Broadcast(self.rng.below(4)),
             S::BroadcastFirst,
             S::Shuffle,
@@ -64,7 +67,7 @@ impl Builder {
         frame.is_uniform().then_some(())?;
         let long = self.swarm.has(Feature::SubgroupExtendedTypes) && self.rng.percent(50);
         let integer = if long { Scalar::U64 } else { Scalar::U32 }.with_sign(self.rng.percent(50));
-        let scalar = if self.rng.percent(20) {
+        let scalar = if self.rng.percent(25) {
             Scalar::F32
         } else {
             integer
@@ -97,6 +100,10 @@ impl Builder {
             SubgroupOp::Arithmetic(Op::IMul, _) => {
                 self.value(ty, level).with(Op::BitOr, Expr::literal(ty, 1))
             }
+            // Small numbers times this spread over the whole range, and both signs.
+            SubgroupOp::Arithmetic(Op::UMin | Op::UMax | Op::SMin | Op::SMax, _) => self
+                .source(ty, level)
+                .with(Op::IMul, Expr::literal(ty, 0x9e37_79b9_7f4a_7c15)),
             _ => self.value(ty, level),
         };
         let lane = if op == SubgroupOp::Shuffle {
@@ -116,7 +123,7 @@ impl Builder {
         }));
         self.absorb_last(out);
         // Its steps cost a compiler as much as several statements.
-        self.budget -= 4;
+        self.budget -= 1;
         Some(())
     }
 }

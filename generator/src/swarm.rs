@@ -52,12 +52,12 @@ const KINDS: &[(Kind, Option<Family>, u32)] = &[
     (Kind::LoneBarrier, Some(Family::Barrier), 2),
     (Kind::Fence, Some(Family::Barrier), 2),
     (Kind::Reduction, Some(Family::Atomic), 6),
-    (Kind::OwnCells, Some(Family::Atomic), 5),
-    (Kind::DispatchWide, Some(Family::Atomic), 4),
+    (Kind::OwnCells, Some(Family::Atomic), 9),
+    (Kind::DispatchWide, Some(Family::Atomic), 9),
     (Kind::Publish, Some(Family::Atomic), 1),
     (Kind::Stress, Some(Family::Stress), 2),
     (Kind::Chase, Some(Family::Stress), 2),
-    (Kind::SubgroupCheck, Some(Family::Subgroup), 10),
+    (Kind::SubgroupCheck, Some(Family::Subgroup), 24),
     (Kind::SubgroupFold, Some(Family::Subgroup), 3),
 ];
 
@@ -89,27 +89,31 @@ pub struct Taste {
     pub registers: u32,
     /// Values are kept alive for long, to exhaust the registers.
     pub hoard: bool,
+    /// Constructs that each hold most of what is left of the program, innermost first. Every
+    /// statement within is then tested in all of their contexts at once, at no further cost.
+    pub spine: Vec<Kind>,
     pub views: bool,
 }
 
 impl Swarm {
     pub fn draw(settings: &Settings, rng: &mut Rng) -> Self {
-        let allowed = if settings.families.is_empty() {
+        let allowed = if settings.families.iter().all(|&it| it == Family::Litmus) {
             &Family::ALL[..]
         } else {
             &settings.families
         };
         let mut families: Vec<_> = Family::ALL
             .into_iter()
-            .filter(|family| allowed.contains(family))
+            .filter(|family| allowed.contains(family) && *family != Family::Litmus)
             .collect();
         let fallback = rng.pick(&families);
         families.retain(|family| {
             rng.percent(match family {
                 Family::Barrier | Family::Scalar => 70,
-                Family::Atomic => 55,
+                Family::Atomic => 60,
                 Family::Stress => 15,
-                Family::Subgroup => 20,
+                Family::Subgroup => 25,
+                Family::Litmus => 0,
             })
         });
         if families.is_empty() {
@@ -119,7 +123,7 @@ impl Swarm {
             families.retain(|&family| family != Family::Subgroup);
         }
         let has = |family| families.contains(&family);
-        let portable = rng.percent(55) && !has(Family::Subgroup) || settings.portable;
+        let portable = rng.percent(50) && !has(Family::Subgroup) || settings.portable;
 
         let mut features = std::collections::BTreeSet::new();
         let mut draw = |rng: &mut Rng, possible: bool, chance, drawn: &[Feature]| {
@@ -129,8 +133,8 @@ impl Swarm {
         };
         let vulkan = !portable;
         draw(rng, vulkan && has(Family::Scalar), 20, &[Feature::Int8]);
-        draw(rng, vulkan && has(Family::Scalar), 20, &[Feature::Int16]);
-        draw(rng, vulkan && has(Family::Scalar), 12, &[Feature::Float16]);
+        draw(rng, vulkan && has(Family::Scalar), 28, &[Feature::Int16]);
+        draw(rng, vulkan && has(Family::Scalar), 20, &[Feature::Float16]);
         let longs = draw(rng, vulkan, 35, &[Feature::Int64]);
         draw(
             rng,
@@ -141,7 +145,7 @@ impl Swarm {
         draw(
             rng,
             vulkan && has(Family::Atomic),
-            15,
+            25,
             &[Feature::BufferFloatAdd, Feature::SharedFloatAdd],
         );
         draw(rng, vulkan, 15, &[Feature::DeviceAddress]);
@@ -166,7 +170,7 @@ impl Swarm {
         draw(
             rng,
             has(Family::Subgroup),
-            60,
+            85,
             &[Feature::SubgroupShuffle, Feature::SubgroupShuffleRelative],
         );
         draw(
@@ -184,7 +188,7 @@ impl Swarm {
         let sized = draw(
             rng,
             has(Family::Subgroup),
-            20,
+            15,
             &[Feature::SubgroupSizeControl],
         );
 
@@ -263,7 +267,7 @@ impl Swarm {
         let mut kinds: Vec<_> = KINDS
             .iter()
             .filter(|(_, family, _)| family.is_none_or(|family| self.families.contains(&family)))
-            .map(|&(kind, _, weight)| (weight * rng.weighted(&[(2, 0), (6, 2), (2, 6)]), kind))
+            .map(|&(kind, _, weight)| (weight * rng.weighted(&[(3, 0), (13, 2), (4, 6)]), kind))
             .collect();
         kinds.push((4, Kind::Update));
 
@@ -291,8 +295,8 @@ impl Swarm {
         if dense {
             kinds.push((rng.pick(&[60, 200]), Kind::Update));
         }
-        let share = if scalar { rng.pick(&[25, 60, 100]) } else { 20 };
-        let basic = [Op::IAdd, Op::BitXor, Op::ULess, Op::SLess];
+        let share = if scalar { rng.pick(&[30, 70, 100]) } else { 20 };
+        let basic = [Op::ULess, Op::SLess, Op::IMul];
         let mut ops = basic.to_vec();
         for &op in Op::ALL {
             let row = op.row();
@@ -304,7 +308,19 @@ impl Swarm {
                 ops.push(op);
             }
         }
+        let mut spine = Vec::new();
+        let nesting = if self.statements < 9 {
+            15
+        } else {
+            rng.pick(&[0, 45, 75, 90])
+        };
+        for kind in [Kind::Loop, Kind::Loop, Kind::If, Kind::Switch, Kind::Call] {
+            if rng.percent(nesting) {
+                spine.insert(rng.below(spine.len() as u32 + 1) as usize, kind);
+            }
+        }
         Taste {
+            spine,
             kinds,
             ops,
             integers,

@@ -22,7 +22,7 @@ pub use case::{Case, DecodeError, Input};
 pub use expr::{Builtin, Expr, ExprKind, Place, Root};
 pub use needs::{Abilities, Feature, Needs};
 pub use ops::Op;
-pub use pattern::{Packing, Pattern, Scan, StressKind, SubgroupOp, Update};
+pub use pattern::{Packing, Pattern, Scan, StressKind, StressTuning, SubgroupOp, Update};
 pub use program::*;
 pub use sync::{Atomic, AtomicOp, Barrier, Classes, Order, Scope, Semantics};
 pub use types::{Scalar, Shape, Type};

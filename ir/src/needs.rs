@@ -76,12 +76,10 @@ impl Feature {
         match op {
             S::Elect => Self::SubgroupBasic,
             S::All | S::Any | S::AllEqual => Self::SubgroupVote,
-            S::Ballot | S::BallotCount(_) | S::Broadcast(_) | S::BroadcastFirst => {
-                Self::SubgroupBallot
-            }
             S::Shuffle | S::ShuffleXor => Self::SubgroupShuffle,
             S::ShuffleUp | S::ShuffleDown => Self::SubgroupShuffleRelative,
             S::Arithmetic(..) => Self::SubgroupArithmetic,
+            _ => Self::SubgroupBallot,
         }
     }
 }

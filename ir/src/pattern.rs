@@ -139,6 +139,23 @@ pub enum StressKind {
     Chase { stride: u32 },
 }
 
+/// How a device is best stressed. It is read at run time, and no value changes a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StressTuning {
+    pub least_rounds: u32,
+    /// Of the address that a pair hammers: the fewer are left, the fewer cells are hit.
+    pub ignored_bits: u32,
+    /// Words between those cells.
+    pub gap: u32,
+}
+
+impl StressTuning {
+    /// The first words of [`crate::lower::stress_memory`], which nothing writes.
+    pub fn words(self) -> [u32; 3] {
+        [self.least_rounds, self.ignored_bits, self.gap]
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Scan {
     Reduce,
@@ -155,6 +172,12 @@ pub enum SubgroupOp {
     /// The first word of the ballot.
     Ballot,
     BallotCount(Scan),
+    /// The invocation's own bit of the ballot.
+    InverseBallot,
+    /// Another lane's bit of the ballot.
+    BallotBit,
+    BallotLowest,
+    BallotHighest,
     Broadcast(u32),
     BroadcastFirst,
     Shuffle,
@@ -166,24 +189,49 @@ pub enum SubgroupOp {
 }
 
 impl SubgroupOp {
-    pub fn takes_bool(self) -> bool {
+    /// Whether it starts by taking a ballot of its value.
+    pub fn takes_ballot(self) -> bool {
+        matches!(self, Self::InverseBallot | Self::BallotBit) || self.sums_up_ballot()
+    }
+
+    fn sums_up_ballot(self) -> bool {
         matches!(
             self,
-            Self::Elect | Self::All | Self::Any | Self::Ballot | Self::BallotCount(_)
+            Self::Ballot | Self::BallotCount(_) | Self::BallotLowest | Self::BallotHighest
         )
+    }
+
+    pub fn takes_bool(self) -> bool {
+        matches!(self, Self::Elect | Self::All | Self::Any) || self.takes_ballot()
     }
 
     pub fn takes_lane(self) -> bool {
         matches!(
             self,
-            Self::Shuffle | Self::ShuffleXor | Self::ShuffleUp | Self::ShuffleDown
+            Self::Shuffle
+                | Self::ShuffleXor
+                | Self::ShuffleUp
+                | Self::ShuffleDown
+                | Self::BallotBit
         )
+    }
+
+    /// Whether its result comes from one lane, and is undefined if there is no such lane.
+    pub fn has_source(self) -> bool {
+        self.takes_lane()
+            || matches!(
+                self,
+                Self::Broadcast(_)
+                    | Self::BroadcastFirst
+                    | Self::BallotLowest
+                    | Self::BallotHighest
+            )
     }
 
     pub fn result(self, value: Type) -> Type {
         match self {
             Self::AllEqual => Type::BOOL,
-            Self::Ballot | Self::BallotCount(_) => Type::U32,
+            _ if self.sums_up_ballot() => Type::U32,
             _ => value,
         }
     }

@@ -42,6 +42,12 @@ pub struct Program {
     /// Each calls only earlier ones.
     pub functions: Vec<Function>,
     pub main: Block,
+    /// The constant that sets `launch.size[0]` when the pipeline is made. It has that value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<ConstantId>,
+    /// Input to the stress statements. The shader is the same whatever it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stress: Option<crate::StressTuning>,
 }
 
 impl Program {

@@ -60,12 +60,14 @@ impl Case {
                 constants[constant.0] = true;
             }
         }
+        program.width.iter().for_each(|id| constants[id.0] = true);
         for input in &mut self.inputs {
             keep(&mut input.0, &memories);
         }
         let vars = keep(&mut program.vars, &vars);
         let memories = keep(&mut program.memories, &memories);
         let constants = keep(&mut program.constants, &constants);
+        program.width = program.width.map(|id| crate::ConstantId(constants[id.0]));
 
         let aliases = program
             .memories

@@ -81,6 +81,14 @@ impl Program {
             (1..=16).contains(&self.launch.passes),
             "a program runs 1 to 16 passes",
         )?;
+        let sets_width = |id: crate::ConstantId| {
+            let constant = self.constants.get(id.0).filter(|it| it.default.is_some());
+            constant.is_some_and(|it| (it.scalar, it.value) == (Scalar::U32, self.launch.size[0]))
+        };
+        require(
+            self.width.is_none_or(sets_width),
+            "the workgroup's width is not its constant's",
+        )?;
         for constant in &self.constants {
             require(
                 matches!(constant.scalar, Scalar::U32 | Scalar::I32),

@@ -49,7 +49,7 @@ impl Shared {
     pub(super) fn known(&self, device: &Device) -> Vec<Known> {
         lock(&self.known)
             .iter()
-            .filter(|known| known.driver == device.driver)
+            .filter(|known| known.device == *device)
             .cloned()
             .collect()
     }

@@ -63,13 +63,14 @@ pub struct Hit {
     pub reproduces: f64,
 }
 
-/// A finding that shows on one driver.
+/// A finding, as it bears on one device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Known {
     pub id: String,
     pub kind: FailureKind,
     pub traits: Vec<String>,
-    pub driver: String,
+    /// The device that it shows on.
+    pub device: gpu::Device,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -19,6 +19,12 @@ pub fn patterns(program: &Program) -> Cow<'_, Program> {
     }
 }
 
+/// The memory that [`patterns`] added to a program for its stress statements, if it has any.
+pub fn stress_memory(program: &Program, lowered: &Program) -> Option<crate::MemoryId> {
+    let mut added = lowered.memory_ids().skip(program.memories.len());
+    added.find(|&id| lowered[id].space == crate::Space::Scratch && !lowered[id].coherent)
+}
+
 /// What SPIR-V and GLSL say: no patterns, and all guards in place.
 pub fn for_vulkan(program: &Program) -> Program {
     let mut lowered = patterns(program).into_owned();

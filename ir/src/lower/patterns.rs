@@ -12,6 +12,8 @@ use crate::{
 /// A compare-exchange loop gives up after this many tries.
 const MAX_RETRIES: u32 = 8192;
 const SCRATCH_WORDS: u32 = 1024;
+/// Scratch starts after the tuning's cache line.
+const TUNING_WORDS: u32 = 32;
 
 pub(super) fn is_lowered(pattern: &Pattern) -> bool {
     !matches!(pattern, Pattern::UniformLoad { .. })
@@ -376,12 +378,22 @@ impl Lowering {
     fn stress(&mut self, kind: StressKind, rounds: Expr, at: Expr, out: &mut Block) {
         let scratch = self.memory(
             Purpose::Stress,
-            Memory::new(Space::Scratch, Type::U32, SCRATCH_WORDS),
+            Memory::new(Space::Scratch, Type::U32, TUNING_WORDS + SCRATCH_WORDS),
         );
-        let rounds = self.bind(rounds.with(Op::BitAnd, Pattern::STRESS_ROUNDS - 1), out);
+        let [least, ignored, gap] =
+            [0, 1, 2].map(|word| Place::element(scratch, word.into()).load(Type::U32));
+        let bounded = |rounds: Expr| rounds.with(Op::BitAnd, Pattern::STRESS_ROUNDS - 1);
+        let rounds = self.bind(bounded(rounds).with(Op::UMax, bounded(least)), out);
+        let at = match kind {
+            StressKind::Pair(..) => at
+                .with(Op::BitAnd, ignored.apply(Op::BitNot))
+                .with(Op::IMul, gap.plus(1)),
+            StressKind::Chase { .. } => at,
+        };
         let ((at_var, address), (round_var, round)) = (self.var(Type::U32), self.var(Type::U32));
         out.push(Stmt::assign(at_var, at));
-        let cell = Place::element(scratch, address.clone().with(Op::BitAnd, SCRATCH_WORDS - 1));
+        let index = address.clone().with(Op::BitAnd, SCRATCH_WORDS - 1);
+        let cell = Place::element(scratch, index.plus(TUNING_WORDS));
         let semantics = self.dispatch_wide();
         let body = match kind {
             StressKind::Pair(first, second) => [first, second]

@@ -127,7 +127,7 @@ impl Lowering {
             all_equal(observed, expected).apply(Op::Not),
         )];
         check.push(Stmt::assign(expected_var, start));
-        if op.takes_lane() || matches!(op, SubgroupOp::Broadcast(_) | SubgroupOp::BroadcastFirst) {
+        if op.has_source() {
             // A value from a lane that is not there is undefined, and must not be looked at.
             check.push(Stmt::assign(source_var, ABSENT.into()));
             take.push(Stmt::assign(source_var, other_lane));
@@ -195,7 +195,14 @@ fn model(
         }
         SubgroupOp::Broadcast(from) => (0, lane_is(Op::IEqual, from.into()), theirs),
         SubgroupOp::BroadcastFirst => (0, lane_is(Op::ULess, source.clone()), theirs),
-        SubgroupOp::Shuffle => (
+        SubgroupOp::InverseBallot => (0, lane_is(Op::IEqual, own_lane()), theirs),
+        SubgroupOp::BallotLowest => (
+            0,
+            lane_is(Op::ULess, source.clone()).map(|lower| lower.with(Op::And, theirs)),
+            their_lane.clone(),
+        ),
+        SubgroupOp::BallotHighest => (0, Some(theirs), fold(Op::UMax, their_lane.clone())),
+        SubgroupOp::Shuffle | SubgroupOp::BallotBit => (
             0,
             lane.clone().and_then(|lane| lane_is(Op::IEqual, lane)),
             theirs,

@@ -18,7 +18,7 @@ pub fn divide(op: Op, args: &[Expr]) -> Expr {
     args[0].clone().with(op, divisor(args))
 }
 
-/// Vulkan gives `OpSRem` no meaning for negative operands, so this does without it.
+/// Vulkan gives `OpSRem` and `OpSMod` no meaning for negative operands, so this does without them.
 pub fn signed_remainder(_: Op, args: &[Expr]) -> Expr {
     let multiple = divide(Op::SDiv, args).with(Op::IMul, divisor(args));
     args[0].clone().with(Op::ISub, multiple)

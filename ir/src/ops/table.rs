@@ -187,6 +187,7 @@ impl Row {
     }
 }
 
+const BAD_REMAINDER: Kernel = each!(|t, a, b| b == 0 || (a | b) & t.sign_bit() != 0);
 const BAD_SHIFT: Kernel = each!(|t, _, b| b >= u64::from(t.bits()));
 const BAD_FIELD: Kernel = each!(|_, _, offset, size| offset + size > 32);
 
@@ -225,7 +226,10 @@ table! {
     SRem = row(SIGNED, BINARY, Core(Spv::SRem),
         each!(|t, a, b| t.sign_extend(a).checked_rem(t.sign_extend(b)).unwrap_or(0)))
         .both("{0} % {1}")
-        .hazard(each!(|t, a, b| b == 0 || (a | b) & t.sign_bit() != 0), guards::signed_remainder);
+        .hazard(BAD_REMAINDER, guards::signed_remainder);
+    SMod = row(SIGNED, BINARY, Core(Spv::SMod),
+        each!(|t, a, b| t.sign_extend(a).checked_rem(t.sign_extend(b)).unwrap_or(0)))
+        .glsl_only("{0} % {1}").hazard(BAD_REMAINDER, guards::signed_remainder);
     SNegate = row(SIGNED, UNARY, Core(Spv::SNegate), each!(|_, a| a.wrapping_neg())).both("-{0}");
     SAbs = row(SIGNED, UNARY, Extended(Ext::SAbs), each!(|t, a| t.sign_extend(a).unsigned_abs()))
         .both("abs({0})");
@@ -346,6 +350,10 @@ table! {
         each!(@zip args, out, [a, b, c], (product(float(a), float(b)) + float(c) + 0.0).to_bits())
     })
         .both("fma({0}, {1}, {2})");
+    Ldexp = row(FLOAT, (&[Same, Each(I32)], Same), Extended(Ext::Ldexp),
+        // Far from zero, devices may flush or overflow even where the result would fit.
+        each!(|_, a, power| if (power as i32).unsigned_abs() > 8 { f64::NAN } else { float(a) * 2f64.powi(power as i32) }.to_bits()))
+        .both("ldexp({0}, {1})");
     FNegate = row(FLOAT, UNARY, Core(Spv::FNegate), floats!(|a| -a)).both("-{0}");
     FAbs = row(FLOAT, UNARY, Extended(Ext::FAbs), floats!(|a| a.abs())).both("abs({0})");
     FSign = row(FLOAT, UNARY, Extended(Ext::FSign), floats!(|a| if a == 0.0 { a } else { a.signum() }))

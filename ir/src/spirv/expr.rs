@@ -159,7 +159,7 @@ impl Emitter<'_> {
             return self.value(Op::GroupNonUniformElect, ty, vec![scope]);
         }
         let mut value = self.expr(value);
-        if matches!(op, SubgroupOp::Ballot | SubgroupOp::BallotCount(_)) {
+        if op.takes_ballot() {
             value = self.value(
                 Op::GroupNonUniformBallot,
                 ballot,
@@ -177,6 +177,10 @@ impl Emitter<'_> {
                 lane = Some(self.module.word(from));
                 (Op::GroupNonUniformBroadcast, None)
             }
+            SubgroupOp::InverseBallot => (Op::GroupNonUniformInverseBallot, None),
+            SubgroupOp::BallotBit => (Op::GroupNonUniformBallotBitExtract, None),
+            SubgroupOp::BallotLowest => (Op::GroupNonUniformBallotFindLSB, None),
+            SubgroupOp::BallotHighest => (Op::GroupNonUniformBallotFindMSB, None),
             SubgroupOp::BroadcastFirst => (Op::GroupNonUniformBroadcastFirst, None),
             SubgroupOp::Shuffle => (Op::GroupNonUniformShuffle, None),
             SubgroupOp::ShuffleXor => (Op::GroupNonUniformShuffleXor, None),

@@ -77,6 +77,14 @@ impl Globals {
                 }
             });
         }
+        if let Some(width) = program.width {
+            let [_, y, z] = program.launch.size.map(|side| module.word(side));
+            let ty = module.value_type(crate::Scalar::U32.vector(3));
+            let sides = ids(&[this.constants[width.0], y, z]);
+            let size = module.fresh(Op::SpecConstantComposite, Some(ty), sides);
+            let builtin = Operand::BuiltIn(BuiltIn::WorkgroupSize);
+            module.decorate(size, Decoration::BuiltIn, Some(builtin));
+        }
         for (index, var) in program
             .vars
             .iter()

@@ -142,6 +142,9 @@ impl Dialect for Glsl {
         printer.line(format!(
             "layout(local_size_x = {x}, local_size_y = {y}, local_size_z = {z}) in;"
         ));
+        if let Some(id) = program.width {
+            printer.line(format!("layout(local_size_x_id = {}) in;", id.0));
+        }
         for (index, constant) in program.constants.iter().enumerate() {
             let layout = constant
                 .default
@@ -306,12 +309,11 @@ impl Dialect for Glsl {
         else {
             unreachable!("patterns are lowered first")
         };
-        let args = [value]
-            .into_iter()
-            .chain(lane)
-            .map(|arg| printer.expr(arg))
-            .collect::<Vec<_>>()
-            .join(", ");
+        let mut args = printer.expr(value);
+        if op.takes_ballot() {
+            args = format!("subgroupBallot({args})");
+        }
+        args.extend(lane.iter().map(|lane| format!(", {}", printer.expr(lane))));
         let scan = |scan| {
             if scan == Scan::Reduce {
                 String::new()
@@ -321,11 +323,11 @@ impl Dialect for Glsl {
         };
         match *op {
             SubgroupOp::Elect => "subgroupElect()".into(),
-            SubgroupOp::Ballot => format!("subgroupBallot({args}).x"),
-            SubgroupOp::BallotCount(how) => format!(
-                "subgroupBallot{}BitCount(subgroupBallot({args}))",
-                scan(how)
-            ),
+            SubgroupOp::Ballot => args + ".x",
+            SubgroupOp::BallotBit => format!("subgroupBallotBitExtract({args})"),
+            SubgroupOp::BallotLowest => format!("subgroupBallotFindLSB({args})"),
+            SubgroupOp::BallotHighest => format!("subgroupBallotFindMSB({args})"),
+            SubgroupOp::BallotCount(how) => format!("subgroupBallot{}BitCount({args})", scan(how)),
             SubgroupOp::Broadcast(from) => format!("subgroupBroadcast({args}, {from}u)"),
             SubgroupOp::Arithmetic(op, how) => {
                 format!(

@@ -226,6 +226,9 @@ impl Dialect for Wgsl {
         });
         let Some(function) = program.functions.get(index) else {
             let [x, y, z] = program.launch.size;
+            let x = program
+                .width
+                .map_or(x.to_string(), |id| format!("c{}", id.0));
             let params: Vec<_> = builtins
                 .map(|(name, ty)| format!("@builtin({name}) {name}: {ty}"))
                 .collect();
