@@ -9,6 +9,7 @@ mod expr;
 mod floats;
 mod flow;
 mod inputs;
+pub mod litmus;
 mod regions;
 mod rng;
 mod statements;
@@ -31,15 +32,18 @@ pub enum Family {
     Stress,
     Subgroup,
     Scalar,
+    /// No generated program: see [`litmus::draw`].
+    Litmus,
 }
 
 impl Family {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Barrier,
         Self::Atomic,
         Self::Stress,
         Self::Subgroup,
         Self::Scalar,
+        Self::Litmus,
     ];
 }
 
@@ -83,6 +87,11 @@ impl Settings {
 /// What a device must have to run a seed, without generating it.
 pub fn needs(settings: &Settings, seed: u64) -> Needs {
     swarm::Swarm::draw(settings, &mut rng::Rng::new(seed)).needs
+}
+
+/// The same for a seed of a campaign, where it may stand for a litmus test.
+pub fn campaign_needs(settings: &Settings, seed: u64) -> Needs {
+    litmus::draw(settings, seed).map_or_else(|| needs(settings, seed), |draw| draw.needs())
 }
 
 pub fn generate(settings: &Settings, seed: u64) -> Case {

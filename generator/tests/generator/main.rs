@@ -1,5 +1,6 @@
 //! Properties of generated cases, over many seeds. `SHADERFARM_TEST_SEEDS` sets how many.
 
+mod litmus;
 mod reach;
 mod validity;
 
