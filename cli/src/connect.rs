@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use coordinator::{Options, Published, Server, Store};
+use coordinator::{Options, Published, Server, Store, read_text};
 use proto::{Access, ControlClient};
 use tokio::runtime::Runtime;
 use tokio::sync::{Mutex, watch};
@@ -16,6 +16,7 @@ use crate::words;
 
 /// How long to wait for a store that another command has, or that is changing hands.
 const PATIENCE: Duration = Duration::from_secs(10);
+pub const TOKEN_VARIABLE: &str = "SHADERFARM_TOKEN";
 const POLL: Duration = Duration::from_millis(50);
 
 /// Runs async code. The runtime is never shut down, so a task stuck in a driver holds nothing up.
@@ -65,9 +66,12 @@ pub struct Place {
     /// A remote coordinator in the store's place
     #[arg(long, global = true, value_name = "URL", help_heading = "Store")]
     coordinator: Option<String>,
-    /// The file with that coordinator's token
+    /// The file with that coordinator's token [default: the token in SHADERFARM_TOKEN]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Store")]
     token_file: Option<PathBuf>,
+    /// The authorities that may sign that coordinator's certificate, in PEM
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Store")]
+    ca_file: Option<PathBuf>,
 }
 
 /// What a command does with a store that no coordinator has open.
@@ -88,16 +92,18 @@ impl Place {
 
     /// These options again, for a command that the user can paste.
     pub fn repeated(&self) -> String {
-        match self.coordinator.as_ref().zip(self.token_file.as_ref()) {
-            Some((url, file)) => {
-                format!(
-                    " --coordinator {} --token-file {}",
-                    words::quoted(url),
-                    words::quoted(file)
-                )
-            }
-            None => self.store.repeated(),
-        }
+        let Some(url) = &self.coordinator else {
+            return self.store.repeated();
+        };
+        let files = [("token-file", &self.token_file), ("ca-file", &self.ca_file)];
+        let files = files.into_iter().filter_map(|(option, file)| {
+            Some(format!(" --{option} {}", words::quoted(file.as_ref()?)))
+        });
+        format!(
+            " --coordinator {}{}",
+            words::quoted(url),
+            files.collect::<String>()
+        )
     }
 
     /// Connects, does the work, and closes the store properly whatever came of it.
@@ -135,19 +141,19 @@ impl Place {
                 follower: Some(follower),
             });
         };
-        let file = self.token_file.as_ref().context(
-            "--coordinator needs --token-file; the token is coordinator.token in the coordinator's store",
-        )?;
-        let token = std::fs::read_to_string(file)
-            .with_context(|| format!("cannot read the token file {}", file.display()))?;
-        let url = if url.contains("://") {
-            url.clone()
-        } else {
-            format!("http://{url}")
+        let read = |file: &PathBuf| {
+            read_text(file).with_context(|| format!("cannot read {}", file.display()))
         };
-        let access = Access::new(&url, token.trim_start_matches('\u{feff}').trim())?;
+        let token = match &self.token_file {
+            Some(file) => read(file)?,
+            None => std::env::var(TOKEN_VARIABLE).ok().context(
+                "--coordinator needs --token-file or SHADERFARM_TOKEN; `shaderfarm token create` makes a token",
+            )?,
+        };
+        let authorities = self.ca_file.as_ref().map(read).transpose()?;
+        let access = Access::trusting(url, token.trim(), authorities.as_deref())?;
         Ok(Connection {
-            url,
+            url: access.url().into(),
             access: watch::channel(access).1,
             server,
             follower: None,
@@ -242,7 +248,9 @@ impl Connection {
             let client = self.access.borrow().control();
             match call(client, request.clone()).await {
                 Ok(reply) => return Ok(reply.into_inner()),
-                Err(status) if !proto::is_transient(&status) => bail!("{}", status.message()),
+                Err(status) if !proto::is_transient(&status) => {
+                    bail!("{}", proto::refusal(&status))
+                }
                 Err(_) if self.follower.is_some() && started.elapsed() < PATIENCE => {}
                 Err(status) => {
                     let cause = anyhow!(status).root_cause().to_string();

@@ -11,11 +11,15 @@ mod devices;
 mod export;
 mod findings;
 mod generate;
+mod latency;
 mod lend;
+mod litmus;
+mod litmus_report;
 mod options;
 mod run;
 mod sensitivity;
 mod serve;
+mod token;
 mod words;
 
 use std::process::ExitCode;
@@ -51,10 +55,16 @@ enum Command {
     Agent(lend::Args),
     /// Start and steer campaigns for a coordinator's agents
     Campaign(campaign::Args),
+    /// Create, list and revoke a coordinator's tokens
+    Token(token::Args),
     /// Run AmberScript files
     Amber(amber::Args),
     /// Write generated programs to files; needs no device
     Generate(generate::Args),
+    /// Run memory-model tests under tuned stress
+    Litmus(litmus::Args),
+    /// Time memory loads by stride and size
+    Latency(latency::Args),
     /// Measure how soon the farm catches faults planted on purpose
     Sensitivity(sensitivity::Args),
 }
@@ -69,7 +79,10 @@ impl Command {
             Self::Coordinator(args) => serve::run(args, format),
             Self::Agent(args) => lend::run(args),
             Self::Campaign(args) => campaign::run(args, format),
+            Self::Token(args) => token::run(args, format),
             Self::Generate(args) => generate::run(args, format),
+            Self::Litmus(args) => litmus::run(args, format),
+            Self::Latency(args) => latency::run(args, format),
             Self::Sensitivity(args) => sensitivity::run(args, format),
             Self::Amber(args) => amber::run(args, format),
         }

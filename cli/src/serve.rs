@@ -1,26 +1,55 @@
 //! `shaderfarm coordinator`.
 
+use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use coordinator::{Options, Server, Store};
+use coordinator::{Identity, Options, Server, Store, read_text};
 use serde_json::json;
 
 use crate::Exit;
-use crate::connect::{Interrupt, StoreOption, block_on, patiently};
+use crate::connect::{Interrupt, StoreOption, TOKEN_VARIABLE, block_on, patiently};
 use crate::output::{self, Format};
 use crate::words;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A loopback address; port 0 picks a free one
+    /// Any address but loopback means TLS; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", value_parser = address)]
     listen: SocketAddr,
+    /// TLS on loopback too
+    #[arg(long)]
+    tls: bool,
+    #[command(flatten)]
+    certificate: Certificate,
+    /// A folder with any of tls.crt, tls.key, agent.token, viewer.token and operator.token
+    #[arg(long, value_name = "DIR")]
+    secrets: Option<PathBuf>,
     #[command(flatten)]
     store: StoreOption,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+#[derive(clap::Args)]
+pub struct Certificate {
+    /// Your own certificate chain, in PEM [default: one made on the spot, and kept]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+impl Certificate {
+    pub fn load(&self) -> Result<Option<Identity>> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        Ok(files
+            .map(|(chain, key)| Identity::own(chain, key))
+            .transpose()?)
+    }
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let addresses = text.to_socket_addrs().into_iter().flatten();
     addresses
         .min_by_key(SocketAddr::is_ipv6)
@@ -45,25 +74,13 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             store,
             Options {
                 listen: args.listen,
+                tls: args.tls,
+                identity: args.certificate.load()?,
+                secrets: args.secrets,
                 ..Options::default()
             },
         )?;
-        let (url, token_file) = (
-            &server.address().url,
-            Store::token_file(&std::path::absolute(&path)?),
-        );
-        if format == Format::Json {
-            output::json(&json!({ "url": url, "token_file": token_file.to_string_lossy() }))?;
-        } else {
-            say!("Listening on {url}. To lend it devices, and to give it work:");
-            for command in ["agent", "campaign start"] {
-                say!(
-                    "  {} {command} --coordinator {url} --token-file {}",
-                    words::program(),
-                    words::quoted(&token_file)
-                );
-            }
-        }
+        announce(&server, &path, format)?;
         tokio::select! {
             () = interrupt.wait() => {}
             error = server.failure() => return Err(error.into()),
@@ -71,4 +88,52 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
         server.stop().await?;
         Ok(Exit::Done)
     })
+}
+
+/// Only a person at a terminal sees the token itself. A log gets the name of its file.
+fn announce(server: &Server, store: &Path, format: Format) -> Result<()> {
+    let url = server.public_url();
+    let file = server
+        .join_token_file()
+        .map(std::path::absolute)
+        .transpose()?;
+    let agent = format!(
+        "{} agent --coordinator {}",
+        words::program(),
+        words::quoted(url)
+    );
+    let join = file
+        .as_ref()
+        .map(|file| format!("{agent} --token-file {}", words::quoted(file)));
+    if format == Format::Json {
+        return output::json(&json!({
+            "url": url,
+            "local_url": server.address().url,
+            "token_file": Store::token_file(&std::path::absolute(store)?).to_string_lossy(),
+            "join_token_file": file.as_ref().map(|file| file.to_string_lossy()),
+            "join": join,
+        }));
+    }
+    say!("Listening on {url}");
+    match file.zip(join) {
+        Some((file, _)) if url.starts_with("https") && std::io::stdout().is_terminal() => {
+            say!("To lend it a machine's devices, run this there:");
+            say!(
+                "  {TOKEN_VARIABLE}={} {agent}",
+                words::quoted(read_text(&file)?)
+            );
+        }
+        Some((_, join)) => {
+            say!("To lend it a machine's devices, run this there, with a copy of the file:");
+            say!("  {join}");
+        }
+        None => say!("Agents need a token: `shaderfarm token create NAME --role agent`."),
+    }
+    say!("To give it work:");
+    say!(
+        "  {} campaign start --store {}",
+        words::program(),
+        words::quoted(store)
+    );
+    Ok(())
 }

@@ -1,10 +1,11 @@
 //! All of the coordinator's state, and when it reaches the disk.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
+use crate::access::Tokens;
 use crate::campaigns::Campaigns;
 use crate::findings::Findings;
 use crate::fleet::{Fleet, Kinds};
@@ -13,6 +14,7 @@ use crate::{Error, Result, Store};
 /// Its methods block. Agents' methods are in `work.rs`, people's in `control.rs`.
 pub struct Farm {
     state: Mutex<State>,
+    tokens: Mutex<Tokens>,
     /// Wakes the agents that wait for work.
     pub(crate) news: Notify,
 }
@@ -29,7 +31,8 @@ pub(crate) struct State {
 
 impl Farm {
     /// An agent that is silent for `patience` loses its leases.
-    pub(crate) fn load(store: Store, patience: Duration) -> Result<Self> {
+    pub(crate) fn load(store: Store, patience: Duration, pin: &str) -> Result<Self> {
+        let tokens = Mutex::new(Tokens::load(&store, pin)?);
         let state = State {
             kinds: Kinds::load(&store)?,
             fleet: Fleet::new(patience),
@@ -40,8 +43,14 @@ impl Farm {
         };
         Ok(Self {
             state: Mutex::new(state),
+            tokens,
             news: Notify::new(),
         })
+    }
+
+    /// Whoever needs both locks takes the state's first.
+    pub(crate) fn tokens(&self) -> MutexGuard<'_, Tokens> {
+        self.tokens.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Changes made through this reach the disk with the next tick or durable change, together with

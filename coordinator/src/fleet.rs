@@ -31,15 +31,10 @@ impl Kinds {
     }
 
     pub fn register(&mut self, device: &Device, store: &mut Store) -> u32 {
-        let identity = |device: &Device| Device {
-            abilities: None,
-            ..device.clone()
-        };
-        let wanted = identity(device);
         let index = self
             .devices
             .iter()
-            .position(|known| identity(known) == wanted);
+            .position(|known| known.is_kind_of(device));
         match index {
             Some(index) if self.devices[index] == *device => return index as u32,
             Some(index) => {

@@ -3,19 +3,27 @@
 //! [`Farm`] holds all state and all rules, as plain methods. [`Server`] puts it behind gRPC.
 
 mod access;
+mod calibrations;
 mod campaigns;
 mod control;
 mod error;
 mod farm;
+mod files;
 mod findings;
 mod fleet;
+mod listen;
 mod report;
 mod rpc;
 mod seeds;
 mod server;
 mod store;
+mod tls;
 mod work;
 
+pub use access::make_secrets;
+pub use files::read_text;
+pub use listen::Listener;
+pub use tls::Identity;
 pub use error::{Error, Result};
 pub use farm::Farm;
 pub use server::{Options, Server};

@@ -71,14 +71,15 @@ fn sections(out: &mut String, view: &FindingView) -> fmt::Result {
         .finding
         .as_ref()
         .and_then(|finding| finding.variants.first());
-    let seed = variant
-        .and_then(|variant| variant.origin)
-        .unwrap_or_default()
-        .seed;
+    let origin = variant.and_then(|variant| variant.origin);
+    let source = match origin.filter(|origin| origin.campaign > 0) {
+        Some(origin) => format!("seed {}", origin.seed),
+        None => "a run of `shaderfarm litmus`".into(),
+    };
     let version = env!("CARGO_PKG_VERSION");
     writeln!(
         out,
-        "\nFound by shaderfarm {version}: finding {}, reduced from seed {seed}.",
+        "\nFound by shaderfarm {version}: finding {}, reduced from {source}.",
         summary.id
     )
 }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use proto::control_server::Control;
-use proto::work_server::Work;
+use proto::control_server::{Control, ControlServer};
+use proto::work_server::{Work, WorkServer};
 use proto::*;
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status};
 
 use crate::Farm;
-use crate::access::{Role, Tokens};
 
 /// How long a request for work waits for some to turn up.
 const LEASE_WAIT: Duration = Duration::from_secs(1);
@@ -19,14 +20,39 @@ const LEASE_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(crate) struct Service {
     pub farm: Arc<Farm>,
-    pub tokens: Arc<Tokens>,
     pub closing: watch::Receiver<bool>,
 }
 
 impl Service {
-    fn admit<T>(&self, request: Request<T>, role: Role) -> Result<T, Status> {
-        self.tokens.admit(request.metadata(), role)?;
-        Ok(request.into_inner())
+    /// A caller with no valid token is turned away before its message is read.
+    pub fn routes(self) -> axum::Router {
+        let farm = self.farm.clone();
+        let identify = move |mut request: Request<()>| {
+            let header = request.metadata().get("authorization");
+            let token = header.and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+            let role = token.and_then(|token| farm.role(token)).ok_or_else(|| {
+                Status::unauthenticated(
+                    "the coordinator refused the token; get one from `shaderfarm token create`",
+                )
+            })?;
+            request.extensions_mut().insert(role);
+            Ok(request)
+        };
+        let work = WorkServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let control = ControlServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Routes::from(axum::Router::new())
+            .add_service(InterceptedService::new(work, identify.clone()))
+            .add_service(InterceptedService::new(control, identify))
+            .into_axum_router()
+    }
+
+    fn admit<T>(&self, request: Request<T>, needed: Role) -> Result<T, Status> {
+        match request.extensions().get::<Role>() {
+            Some(role) if role.allows(needed) => Ok(request.into_inner()),
+            _ => Err(Status::permission_denied(format!(
+                "this token's role does not allow that; it needs the role {needed}"
+            ))),
+        }
     }
 
     async fn call<T: Send + 'static>(
@@ -61,12 +87,18 @@ service! {
         Viewer list_findings(Query) -> FindingList;
         Viewer get_finding(FindingId) -> FindingView;
         Viewer export(FindingId) -> Bundle;
+        Viewer list_calibrations(Nothing) -> CalibrationList;
+        Operator calibrate(Calibration) -> Acknowledged;
+        Operator submit_hit(StrayHit) -> Receipt;
         Operator start_campaign(Plan) -> CampaignView;
         Operator steer_campaign(SteerRequest) -> CampaignView;
         Operator mark(MarkRequest) -> Summary;
         Operator merge(MergeRequest) -> Summary;
         Operator split(SplitRequest) -> Summary;
         Operator recheck(RecheckRequest) -> FindingIds;
+        Operator create_token(TokenRequest) -> TokenText;
+        Operator list_tokens(Nothing) -> TokenList;
+        Operator revoke_token(TokenName) -> Token;
     }
 }
 

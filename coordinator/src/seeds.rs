@@ -209,7 +209,7 @@ impl Campaign {
     fn runs_on(&self, any_of: impl IntoIterator<Item = u32>, seed: u64, kinds: &Kinds) -> bool {
         let mut needs = None;
         any_of.into_iter().any(|kind| {
-            let needs = needs.get_or_insert_with(|| generator::needs(&self.settings, seed));
+            let needs = needs.get_or_insert_with(|| generator::campaign_needs(&self.settings, seed));
             needs.met_by(kinds.abilities(kind))
         })
     }
@@ -247,6 +247,7 @@ impl Campaign {
             settings: self.plan.settings.clone(),
             seeds: Some(SeedRange { start, end }),
             seconds_left: self.seconds_left(),
+            tuning: String::new(),
         })
     }
 

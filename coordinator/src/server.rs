@@ -1,32 +1,32 @@
 //! A farm that listens.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use proto::MAX_MESSAGE_BYTES;
-use proto::control_server::ControlServer;
-use proto::work_server::WorkServer;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tonic::transport::server::TcpIncoming;
 
-use crate::access::Tokens;
 use crate::error::require;
 use crate::rpc::Service;
-use crate::{Error, Farm, Published, Result, Store};
+use crate::tls::CERTIFICATE_FILE;
+use crate::{Error, Farm, Identity, Listener, Published, Result, Store};
 
 const TICK: Duration = Duration::from_millis(500);
-/// How long calls under way get to finish when the server stops.
-const GRACE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Options {
     pub listen: SocketAddr,
     /// Leaves the address in the store, for other commands to use.
     pub publish: bool,
     /// An agent that is silent for this long loses its leases.
     pub patience: Duration,
+    /// TLS on loopback too. Anywhere else, and with a given certificate, it is always on.
+    pub tls: bool,
+    pub identity: Option<Identity>,
+    /// A folder with tokens and a certificate, as [`crate::make_secrets`] leaves it.
+    pub secrets: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -35,6 +35,21 @@ impl Default for Options {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             publish: true,
             patience: Duration::from_secs(15),
+            tls: false,
+            identity: None,
+            secrets: None,
+        }
+    }
+}
+
+impl Options {
+    fn identity(&self, store: &Path) -> Result<Option<Identity>> {
+        let has_one = |folder: &&Path| folder.join(CERTIFICATE_FILE).exists();
+        let given = self.secrets.as_deref().filter(has_one);
+        let needed = self.tls || !self.listen.ip().is_loopback();
+        match given.or(needed.then_some(store)) {
+            Some(folder) if self.identity.is_none() => Identity::kept_in(folder).map(Some),
+            _ => Ok(self.identity.clone()),
         }
     }
 }
@@ -42,6 +57,8 @@ impl Default for Options {
 pub struct Server {
     farm: Arc<Farm>,
     address: Published,
+    public_url: String,
+    join_token_file: Option<PathBuf>,
     closing: watch::Sender<bool>,
     serving: JoinHandle<()>,
     ticking: JoinHandle<()>,
@@ -50,57 +67,65 @@ pub struct Server {
 impl Server {
     /// Must be called inside a tokio runtime.
     pub fn start(store: Store, options: Options) -> Result<Self> {
-        let address = options.listen;
-        require!(
-            address.ip().is_loopback(),
-            "the coordinator speaks no TLS, so it listens on loopback only; give --listen 127.0.0.1:{}",
-            address.port()
-        );
-        let cannot_listen = |cause| Error::Listen { address, cause };
-        let incoming = TcpIncoming::bind(address)
-            .map_err(cannot_listen)?
-            .with_nodelay(Some(true));
-        let url = format!("http://{}", incoming.local_addr().map_err(cannot_listen)?);
-        let token = store.token().to_owned();
-        let farm = Arc::new(Farm::load(store, options.patience)?);
-        if options.publish {
-            farm.state()?.store.publish(&url)?;
+        let secrets = options.secrets.as_deref();
+        if let Some(folder) = secrets {
+            require!(
+                folder.is_dir(),
+                "there is no folder {}; make it with `shaderfarm token provision`",
+                folder.display()
+            );
         }
-        let (closing, mut closed) = watch::channel(false);
-        let tokens = Arc::new(Tokens {
-            owner: token.clone(),
-        });
+        let identity = options.identity(store.path())?;
+        // A command that has the store for a moment makes tokens for the last coordinator's certificate.
+        let (secret, last_pin) = store.token().split_at(proto::secret(store.token()).len());
+        let pin = identity
+            .as_ref()
+            .map_or(last_pin, |tls| &tls.pin)
+            .to_owned();
+        let listener = Listener::bind(options.listen, identity)?;
+        let address = Published {
+            url: listener.local_url(),
+            token: format!("{secret}{pin}"),
+        };
+        let farm = Arc::new(Farm::load(store, options.patience, &pin)?);
+        let mut join_token_file = None;
+        if options.publish {
+            join_token_file =
+                farm.durably(|state| farm.tokens().provision(secrets, &mut state.store))?;
+            farm.state()?.store.publish(&address)?;
+        }
+        let (closing, closed) = watch::channel(false);
         let service = Service {
             farm: farm.clone(),
-            tokens,
             closing: closed.clone(),
         };
-        let ticking = tokio::spawn(tick(
-            farm.clone(),
-            closed.clone(),
-            TICK.min(options.patience / 4),
-        ));
-        let router = tonic::transport::Server::builder()
-            .add_service(
-                WorkServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
-            )
-            .add_service(ControlServer::new(service));
-        let serving = tokio::spawn(async move {
-            let signal = async move { drop(closed.wait_for(|&closing| closing).await) };
-            // tonic gives up only when building its services fails, which these cannot.
-            let _ = router.serve_with_incoming_shutdown(incoming, signal).await;
-        });
+        let period = TICK.min(options.patience / 4);
+        let ticking = tokio::spawn(tick(farm.clone(), closed.clone(), period));
+        let routes = service.routes();
         Ok(Self {
             farm,
-            address: Published { url, token },
+            address,
+            public_url: listener.public_url(),
+            join_token_file,
             closing,
-            serving,
+            serving: tokio::spawn(listener.serve(routes, closed)),
             ticking,
         })
     }
 
+    /// For this machine, with the owner's token.
     pub fn address(&self) -> &Published {
         &self.address
+    }
+
+    /// For other machines.
+    pub fn public_url(&self) -> &str {
+        &self.public_url
+    }
+
+    /// Holds an agent's token, unless the operator has revoked it or deleted the file.
+    pub fn join_token_file(&self) -> Option<&Path> {
+        self.join_token_file.as_deref()
     }
 
     /// Returns when the store has failed, after which the farm refuses every call.
@@ -115,9 +140,9 @@ impl Server {
 
     /// Writes everything to disk and closes the store.
     pub async fn stop(self) -> Result<()> {
-        let withdrawn = self.farm.state().and_then(|state| state.store.publish(""));
+        let withdrawn = self.farm.state().and_then(|state| state.store.withdraw());
         self.closing.send_replace(true);
-        let _ = tokio::time::timeout(GRACE, self.serving).await;
+        let _ = self.serving.await;
         let _ = self.ticking.await;
         let flushed = spawn_blocking(move || self.farm.durably(|_| Ok(()))).await;
         flushed

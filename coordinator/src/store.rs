@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use fs2::FileExt;
 use prost::Message;
 
-use crate::{Error, Result, random};
+use crate::access::new_secret;
+use crate::files::{read_line, write_line};
+use crate::{Error, Result};
 
 const FORMAT: &str = "1";
 const FORMAT_FILE: &str = "store.format";
@@ -23,6 +25,7 @@ const CACHE_BYTES: u64 = 16 << 20;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Table {
     Alias,
+    Calibration,
     Campaign,
     Case,
     Finding,
@@ -30,12 +33,14 @@ pub(crate) enum Table {
     Kind,
     Meta,
     Reproducer,
+    Token,
 }
 
 impl Table {
     fn prefix(self) -> &'static str {
         match self {
             Self::Alias => "alias/",
+            Self::Calibration => "calibration/",
             Self::Campaign => "campaign/",
             Self::Case => "case/",
             Self::Finding => "finding/",
@@ -43,6 +48,7 @@ impl Table {
             Self::Kind => "kind/",
             Self::Meta => "meta/",
             Self::Reproducer => "reproducer/",
+            Self::Token => "token/",
         }
     }
 
@@ -94,14 +100,14 @@ impl Store {
             }
         })?;
         // A killed coordinator leaves its address behind, and the port may be someone else's by now.
-        write_line(path, ADDRESS_FILE, "").map_err(unusable)?;
+        File::create(path.join(ADDRESS_FILE)).map_err(unusable)?;
         if format.is_none() {
             write_line(path, FORMAT_FILE, FORMAT).map_err(unusable)?;
         }
         let token = match read_line(&path.join(TOKEN_FILE)).map_err(unusable)? {
             Some(token) => token,
             None => {
-                let token: String = (0..4).map(|_| format!("{:016x}", random())).collect();
+                let token = new_secret();
                 write_line(path, TOKEN_FILE, &token).map_err(unusable)?;
                 token
             }
@@ -151,12 +157,26 @@ impl Store {
         &self.token
     }
 
-    /// An empty `url` withdraws the address.
-    pub(crate) fn publish(&self, url: &str) -> Result<()> {
-        write_line(&self.path, ADDRESS_FILE, url).map_err(|cause| Error::Unusable {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn unusable(&self, cause: io::Error) -> Error {
+        Error::Unusable {
             path: self.path.clone(),
             cause,
-        })
+        }
+    }
+
+    pub(crate) fn publish(&self, address: &Published) -> Result<()> {
+        write_line(&self.path, TOKEN_FILE, &address.token)
+            .and_then(|()| write_line(&self.path, ADDRESS_FILE, &address.url))
+            .map_err(|cause| self.unusable(cause))
+    }
+
+    pub(crate) fn withdraw(&self) -> Result<()> {
+        let emptied = File::create(self.path.join(ADDRESS_FILE));
+        emptied.map(drop).map_err(|cause| self.unusable(cause))
     }
 
     pub(crate) fn put(&mut self, table: Table, name: impl ToString, record: &impl Message) {
@@ -226,22 +246,4 @@ impl Store {
 
 fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T> {
     T::decode(bytes).map_err(|error| Error::Storage(error.to_string()))
-}
-
-/// Nothing for a missing or empty file.
-fn read_line(path: &Path) -> io::Result<Option<String>> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim().to_owned()).filter(|line| !line.is_empty())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// Replaces the file at once, with one that only its owner can read.
-fn write_line(folder: &Path, name: &str, line: &str) -> io::Result<()> {
-    let mut file =
-        tempfile::NamedTempFile::new_in(folder).map_err(|e| io::Error::from(e.kind()))?;
-    writeln!(file, "{line}")?;
-    file.persist(folder.join(name))?;
-    Ok(())
 }

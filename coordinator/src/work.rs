@@ -92,6 +92,9 @@ impl Farm {
         if offer.is_none() && request.reduce() == Reduce::WhenIdle {
             offer = state.offer_reduction(&member, &kinds)?;
         }
+        if let Some((_, Subject::Seeds { kind, .. }, Work::Search(task))) = &mut offer {
+            task.tuning = crate::calibrations::tuning(&state.store, *kind)?;
+        }
         let task = offer.map(|(device, subject, work)| -> Result<_> {
             Ok(Task {
                 lease: state.fleet.grant(member.id, subject)?,

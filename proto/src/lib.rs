@@ -2,10 +2,14 @@
 
 mod client;
 mod names;
+mod trust;
 
-pub use client::{Access, ControlClient, InvalidAccess, WorkClient, is_transient};
+pub use client::{
+    Access, ControlClient, InvalidAccess, WorkClient, is_transient, is_untrusted, refusal,
+};
 pub use generated::*;
 pub use names::Named;
+pub use trust::{RENEWABLE, crypto, fingerprint, secret};
 
 #[allow(clippy::large_enum_variant)]
 mod generated {
@@ -25,6 +29,12 @@ impl File {
         self.name.len() <= 100
             && self.name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && self.name.chars().all(plain)
+    }
+}
+
+impl Role {
+    pub fn allows(self, needed: Role) -> bool {
+        self == needed || self == Role::Operator
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Backend, Blame, CampaignState, Device, Due, FailureKind, History, Opinion, Order, Standing,
-    State,
+    Backend, Blame, CampaignState, Device, Due, FailureKind, History, Opinion, Order, Role,
+    Standing, State,
 };
 
 /// An enum whose values have fixed names on the command line and in JSON.
@@ -41,10 +41,19 @@ named!(FailureKind: WrongResult "wrong-result", Crash "crash", Hang "hang", Reje
 named!(Opinion: Fails "fails", Passes "passes", CannotRun "cannot run", Unchecked "not checked");
 named!(Order: Attention "attention", Hits "hits", Newest "newest", LastSeen "last-seen",
     Size "size");
+named!(Role: Agent "agent", Viewer "viewer", Operator "operator");
 named!(State: Open "open", Reducing "reducing", Reported "reported", Ignored "ignored",
     Fixed "fixed", Regressed "regressed");
 
 impl Device {
+    pub fn is_kind_of(&self, other: &Self) -> bool {
+        let identity = |device: &Self| Self {
+            abilities: None,
+            ..device.clone()
+        };
+        identity(self) == identity(other)
+    }
+
     /// The driver's version, with the build where there is one.
     pub fn release(&self) -> String {
         match self.driver_build.as_str() {

@@ -22,6 +22,7 @@ use crate::lab::{self, Lab};
 use link::Link;
 use schedule::Schedule;
 use tasks::Assignment;
+pub use wire::{device as describe, hit as wire_hit};
 
 /// How long a new agent looks for its coordinator. Once joined, it never gives up.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -72,7 +73,7 @@ pub enum Event {
 pub enum Error {
     #[error("no coordinator answers; start `shaderfarm coordinator`, and check its address")]
     Unreachable,
-    #[error("{}", .0.message())]
+    #[error("{}", proto::refusal(.0))]
     Refused(#[from] tonic::Status),
     #[error("no device works any more; the last said: {0}")]
     NoDevice(String),

@@ -140,6 +140,7 @@ impl Assignment {
 
     fn search(&self, task: &SearchTask, lab: &mut Lab) -> Result<Option<News>, Failure> {
         let settings = serde_json::from_str(&task.settings)?;
+        lab.set_tuning(serde_json::from_str(&task.tuning).ok());
         let seeds = task.seeds.unwrap_or_default();
         let limit = task
             .seconds_left

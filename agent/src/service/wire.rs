@@ -6,7 +6,7 @@ use proto::trial::Found;
 use super::schedule::Schedule;
 use crate::lab;
 
-pub(super) fn device(device: &gpu::Device) -> proto::Device {
+pub fn device(device: &gpu::Device) -> proto::Device {
     let abilities = lab::abilities(device);
     let settings = device
         .settings
@@ -62,22 +62,7 @@ pub(super) fn trial(seed: u64, trial: lab::Trial) -> proto::Trial {
         lab::Verdict::Pass => (proto::Verdict::Pass, None),
         lab::Verdict::Inconclusive => (proto::Verdict::Inconclusive, None),
         lab::Verdict::Known(id) => (proto::Verdict::Hit, Some(Found::Known(id))),
-        lab::Verdict::Hit(lab::Hit {
-            case,
-            kind,
-            message,
-            signature,
-            reproduces,
-        }) => {
-            let hit = proto::Hit {
-                case,
-                kind: failure(kind).into(),
-                message,
-                signature,
-                reproduces,
-            };
-            (proto::Verdict::Hit, Some(Found::Hit(hit)))
-        }
+        lab::Verdict::Hit(found) => (proto::Verdict::Hit, Some(Found::Hit(hit(found)))),
     };
     let lab::Trial {
         dispatches,
@@ -92,6 +77,16 @@ pub(super) fn trial(seed: u64, trial: lab::Trial) -> proto::Trial {
         expected,
         observed,
         found,
+    }
+}
+
+pub fn hit(hit: lab::Hit) -> proto::Hit {
+    proto::Hit {
+        case: hit.case,
+        kind: failure(hit.kind).into(),
+        message: hit.message,
+        signature: hit.signature,
+        reproduces: hit.reproduces,
     }
 }
 
@@ -168,9 +163,5 @@ pub(super) fn known(list: proto::KnownList, schedule: &Schedule) -> Vec<lab::Kno
                 id: entry.finding.clone(),
                 kind: lab_failure(entry.failure()),
                 traits: entry.essence.clone().unwrap_or_default().traits,
-                driver: device.driver.clone(),
-            });
-        }
-    }
-    known
+                device: device.clone(), }); } } known
 }

@@ -74,7 +74,7 @@ enum Command {
 }
 
 /// Parses the values of an enum by their names.
-fn named<T: Named + Send + Sync>() -> impl TypedValueParser<Value = T> {
+pub fn named<T: Named + Send + Sync>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::ALL.iter().map(|value| value.name())).map(|name| {
         *T::ALL
             .iter()

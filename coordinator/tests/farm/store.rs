@@ -1,5 +1,5 @@
 use proto::{Access, Nothing};
-use shaderfarm_coordinator::{Error, Options, Server, Store};
+use shaderfarm_coordinator::{Error, Store};
 use tonic::Code;
 
 use crate::support::{Farm, device, introduction};
@@ -52,15 +52,3 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
-#[tokio::test]
-async fn the_coordinator_listens_on_loopback_only() {
-    let folder = tempfile::tempdir().unwrap();
-    let options = Options {
-        listen: "0.0.0.0:0".parse().unwrap(),
-        ..Options::default()
-    };
-    assert!(matches!(
-        Server::start(Store::open(folder.path()).unwrap(), options),
-        Err(Error::Invalid(_))
-    ));
-}
