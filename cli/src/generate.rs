@@ -29,10 +29,10 @@ pub struct Args {
 }
 
 /// Which programs the seeds give.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Programs")]
 pub struct Programs {
-    /// barrier, atomic, stress, subgroup or scalar [default: a mix of all]
+    /// barrier, atomic, stress, subgroup, scalar or, in a campaign, litmus [default: a mix of all]
     #[arg(long = "family", value_name = "NAME")]
     families: Vec<Family>,
     /// About this many statements in each program [default: drawn from the seed]
@@ -44,6 +44,15 @@ pub struct Programs {
 }
 
 impl Programs {
+    /// For a command that has no use for litmus tests.
+    pub fn generated(self) -> Result<Settings> {
+        ensure!(
+            !self.families.contains(&Family::Litmus),
+            "litmus tests are no generated programs; `shaderfarm litmus` runs them"
+        );
+        self.settings()
+    }
+
     pub fn settings(self) -> Result<Settings> {
         let Self {
             families,
@@ -74,7 +83,7 @@ enum Language {
 
 pub fn run(mut args: Args, format: Format) -> Result<Exit> {
     args.programs.portable |= args.format == Language::Wgsl;
-    let settings = args.programs.settings()?;
+    let settings = args.programs.generated()?;
     let last = args
         .seed
         .checked_add(args.count - 1)

@@ -29,6 +29,13 @@ pub struct Selected {
 }
 
 impl Selection {
+    /// The options with which another shaderfarm process numbers the devices alike.
+    pub fn discovery_arguments(&self) -> Vec<std::ffi::OsString> {
+        let drivers = self.drivers.iter().flat_map(|driver| ["--driver".into(), driver.into()]);
+        let backends = self.backends.iter().map(|backend| format!("--backend={backend}").into());
+        drivers.chain(backends).collect()
+    }
+
     /// At least one device.
     pub fn select(&self, launcher: &Launcher) -> Result<Vec<Selected>> {
         let discovery = Discovery {

@@ -184,9 +184,14 @@ impl Builder {
         let permit = self.lasting(
             |mode| matches!(mode, Mode::Own(_)),
             |this| {
-                let atomic = this.rng.percent(85);
+                let atomic = this.rng.percent(80);
+                let in_halves = !atomic && this.rng.percent(50);
                 let request = Request {
-                    element: this.storable_type(atomic),
+                    element: if in_halves {
+                        Scalar::U32.vector(2)
+                    } else {
+                        this.storable_type(atomic)
+                    },
                     extent: Extent::Invocations,
                     coherent: false,
                     atomic,

@@ -153,7 +153,7 @@ impl Builder {
         };
         let mut main = Block::new();
         self.stress_workgroups(frame, &mut main);
-        let mut start = self.data();
+        let mut start = self.input_word(Level::Varying);
         if self.program.launch.passes > 1 {
             main.push(Stmt::assign(
                 self.own_output(PASS_SLOT),
@@ -175,10 +175,10 @@ impl Builder {
             } else {
                 self.integer_type()
             };
-            let start = if self.rng.percent(25) {
+            let start = if self.rng.percent(self.taste.folded) {
                 self.literal(ty)
             } else {
-                self.data().coerce(ty)
+                self.input_word(Level::Varying).coerce(ty)
             };
             self.declare(start, Level::Varying, Role::Mutable, &mut main);
         }

@@ -1,7 +1,7 @@
 //! Integer and boolean expressions, from the operation table.
 
 use ir::ops::Slot;
-use ir::{Builtin, Expr, ExprKind, Op, Place, Scalar, Shape, Type};
+use ir::{Builtin, Expr, ExprKind, Op, Place, Root, Scalar, Shape, Type};
 
 use crate::builder::{Builder, Level, Local, Role};
 
@@ -28,12 +28,15 @@ impl Builder {
     /// A word that depends on the inputs, with low bits worth looking at.
     pub fn word(&mut self, level: Level) -> Expr {
         let word = self.source(Type::U32, level);
-        if self.rng.percent(70) {
+        // A variable may hold a constant, and then one way of a branch would never be taken.
+        if !word.any(&|part| matches!(part.kind, ExprKind::Load(Root::Var(_))))
+            || self.rng.percent(25)
+        {
             return word;
         }
         word.with(
             self.rng.pick(&[Op::IAdd, Op::BitXor]),
-            self.leaf(Type::U32, level),
+            self.input_word(level),
         )
     }
 
@@ -52,6 +55,10 @@ impl Builder {
     pub fn condition(&mut self, level: Level) -> Expr {
         match self.rng.below(10) {
             0..4 => self.bit_test(level),
+            5 | 6 => {
+                let limit = self.rng.range(1, 3);
+                self.word(level).with(Op::BitAnd, 3).with(Op::ULess, limit)
+            }
             4 if level == Level::Varying => {
                 let limit = self.rng.below(self.program.launch.invocations()) + 1;
                 Expr::from(Builtin::LocalIndex)
@@ -174,16 +181,26 @@ impl Builder {
             args.push(arg);
         }
         let mut expr = Expr::op(op, args);
-        if op == Op::SMod || op == Op::SRem && self.rng.percent(50) {
-            // Its guard does without the instruction, which has a meaning only for these operands.
-            let positive = |arg: Expr| {
-                arg.with(
+        // People keep a divisor from zero more simply than the guards do. For signed remainders,
+        // whose guard does without the instruction, this is also the only way to reach it.
+        let divides = matches!(op, Op::UDiv | Op::URem | Op::SDiv | Op::SRem);
+        if op == Op::SMod || divides && self.rng.percent(50) {
+            let positive = |arg: &Expr| match first.scalar.is_signed() {
+                true => arg.clone().with(
                     Op::BitAnd,
                     Expr::literal(first, first.scalar.sign_bit() - 1),
-                )
+                ),
+                false => arg.clone(),
             };
-            let [a, b] = [0, 1].map(|at| positive(expr.args[at].clone()));
-            return a.with(op, b.with(Op::BitOr, Expr::literal(first, 1)));
+            let dividend = if op == Op::SDiv {
+                expr.args[0].clone()
+            } else {
+                positive(&expr.args[0])
+            };
+            return dividend.with(
+                op,
+                positive(&expr.args[1]).with(Op::BitOr, Expr::literal(first, 1)),
+            );
         }
         if row.hazard.is_some() {
             expr.kind = ExprKind::Guarded(op);
@@ -275,12 +292,13 @@ impl Builder {
         self.coerce(word, scalar.into())
     }
 
-    fn input_word(&mut self, level: Level) -> Expr {
+    pub fn input_word(&mut self, level: Level) -> Expr {
         let axis = self.rng.weighted(&[(4, 0), (2, 1), (1, 2)]);
         match (level, self.rng.below(20)) {
-            (Level::Visible, _) | (_, 0..3) => self.visible_uniform(),
+            (Level::Visible, _) => self.visible_uniform(),
+            _ if self.rng.percent(self.taste.uniform_inputs) => self.visible_uniform(),
             (Level::Hidden, _) => self.hidden_uniform(),
-            (_, 3..6) => self
+            (_, 0..3) => self
                 .rng
                 .pick(&[
                     Builtin::LocalIndex,

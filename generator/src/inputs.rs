@@ -69,6 +69,10 @@ impl Builder {
             2..6 if !self.swarm.needs.portable => {
                 Place::element(self.sources.push, self.rng.below(4).into()).load(Type::U32)
             }
+            6..9 => {
+                let word = self.data_word();
+                Place::element(self.sources.records, word.into()).load(Type::U32)
+            }
             2..14 => {
                 let four = self.program.load(Place::element(
                     self.sources.uniform,

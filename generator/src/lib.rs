@@ -91,7 +91,16 @@ pub fn needs(settings: &Settings, seed: u64) -> Needs {
 
 /// The same for a seed of a campaign, where it may stand for a litmus test.
 pub fn campaign_needs(settings: &Settings, seed: u64) -> Needs {
-    litmus::draw(settings, seed).map_or_else(|| needs(settings, seed), |draw| draw.needs())
+    subjects(settings, seed).1
+}
+
+/// The families that a seed of a campaign draws, and what it needs.
+pub fn subjects(settings: &Settings, seed: u64) -> (Vec<Family>, Needs) {
+    if let Some(draw) = litmus::draw(settings, seed) {
+        return (vec![Family::Litmus], draw.needs());
+    }
+    let swarm = swarm::Swarm::draw(settings, &mut rng::Rng::new(seed));
+    (swarm.families, swarm.needs)
 }
 
 pub fn generate(settings: &Settings, seed: u64) -> Case {

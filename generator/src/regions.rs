@@ -257,7 +257,7 @@ impl Builder {
                     .find(like)
                     .map(|pool| pool.memory)
                     .filter(|_| self.taste.views);
-                let by_address = self.swarm.has(Feature::DeviceAddress) && self.rng.percent(70);
+                let by_address = self.swarm.has(Feature::DeviceAddress) && self.rng.percent(85);
                 let memory = program.add_memory(Memory {
                     coherent,
                     by_address,
@@ -390,6 +390,13 @@ impl Builder {
             Mode::Combine(combine) => return self.combine(region, *combine, frame, out),
             Mode::Own(cell) if by_atomic && self.rng.percent(80) => {
                 self.own_atomic(region, cell.clone(), out)
+            }
+            Mode::Own(cell)
+                if region.element == Scalar::U32.vector(2)
+                    && !self.swarm.needs.portable
+                    && self.rng.percent(50) =>
+            {
+                self.add_in_halves(region.at(cell.clone()), out);
             }
             Mode::Own(cell) if self.rng.percent(65) => {
                 let place = match region.view.filter(|_| self.rng.percent(40)) {

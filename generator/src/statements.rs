@@ -99,6 +99,17 @@ impl Builder {
         }
     }
 
+    /// Adds to a 64-bit value that is kept as two words, as code for devices without such integers does.
+    pub fn add_in_halves(&mut self, place: Place, out: &mut Block) {
+        let [low, high] = [0, 1].map(|half| self.program.load(place.clone()).swizzle(&[half]));
+        let amount = self.source(Type::U32, Level::Varying);
+        let carry = low.clone().with(Op::Carry, amount.clone());
+        out.push(Stmt::assign(
+            place,
+            Expr::compose(vec![low.plus(amount), high.plus(carry)]),
+        ));
+    }
+
     fn shape(&mut self, depth: u32) -> Shape {
         match self.rng.below(5) {
             _ if depth == 2 => Shape::Value(self.integer_type()),

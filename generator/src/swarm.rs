@@ -83,6 +83,10 @@ pub struct Taste {
     pub reuse: u32,
     /// Writes that keep nothing of a value that has been read.
     pub overwrites: u32,
+    /// Inputs that are the same for the workgroup, which GPUs compute on with other hardware.
+    pub uniform_inputs: u32,
+    /// Long-lived variables that start as constants, so that a compiler folds what follows.
+    pub folded: u32,
     pub uniform_flow: u32,
     pub expr_depth: u32,
     /// Variables that last for all of `main`, so that a compiler sees long chains on few values.
@@ -148,7 +152,12 @@ impl Swarm {
             25,
             &[Feature::BufferFloatAdd, Feature::SharedFloatAdd],
         );
-        draw(rng, vulkan, 15, &[Feature::DeviceAddress]);
+        draw(
+            rng,
+            vulkan,
+            if longs { 30 } else { 15 },
+            &[Feature::DeviceAddress],
+        );
         let explicit = draw(
             rng,
             vulkan && has(Family::Barrier),
@@ -328,6 +337,8 @@ impl Swarm {
             vectors: rng.pick(if scalar { &[0, 15, 40] } else { &[0, 0, 10] }),
             literals: rng.pick(if dense { &[25, 40, 55] } else { &[10, 25, 45] }),
             reuse: if dense { 96 } else { rng.pick(&[55, 75]) },
+            uniform_inputs: rng.weighted(&[(6, 15), (1, 60), (if dense { 4 } else { 1 }, 100)]),
+            folded: rng.weighted(&[(4, 15), (2, 60), (1, 100)]),
             overwrites: if dense { 85 } else { 50 },
             registers: if dense { rng.range(2, 8) } else { 0 },
             uniform_flow: if self

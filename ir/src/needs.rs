@@ -14,6 +14,8 @@ macro_rules! features {
         pub enum Feature { $($feature),* }
 
         impl Feature {
+            pub const ALL: &[Self] = &[$(Self::$feature),*];
+
             /// Vulkan's name for it.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$feature => $name),* }

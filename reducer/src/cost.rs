@@ -65,6 +65,7 @@ pub fn cost(case: &Case) -> Cost {
                 .map(|expr| node(program, expr))
                 .sum::<u32>()
             + memories.chain(vars).chain(functions).sum::<u32>()
+            + 2 * crate::traits::implicitly_zeroed(program).len() as u32
             + count(&unusual),
         memory: program.memories.iter().map(ir::Memory::words).sum(),
         detail: expressions
@@ -95,11 +96,12 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
             let plain = [Classes::WORKGROUP, Classes::STORAGE]
                 .map(Barrier::covering)
                 .contains(barrier);
-            24 + count(&[
-                !plain,
-                *barrier != Barrier::covering(Classes::WORKGROUP),
-                barrier.semantics.classes == Classes::BOTH,
-            ])
+            24 + 4 * u32::from(barrier.execution.is_some())
+                + count(&[
+                    !plain,
+                    *barrier != Barrier::covering(Classes::WORKGROUP),
+                    barrier.semantics.classes == Classes::BOTH,
+                ])
         }
         Stmt::Atomic(atomic) => {
             let usual_scope = atomic.semantics.scope == program.options.model.dispatch_scope();

@@ -50,12 +50,21 @@ fn scalar_trait(scalar: Scalar) -> Option<String> {
     match scalar.bits() {
         _ if scalar.is_float() => Some(format!("{}-bit float", scalar.bits())),
         1 | 32 => None,
-        bits => Some(format!("{bits}-bit integer")),
+        64 => Some("64-bit integer".into()),
+        _ => Some("narrow integer".into()),
     }
+}
+
+fn is_zero(program: &Program, expr: &Expr) -> bool {
+    ir::interpret::constant(program, expr)
+        .is_some_and(|components| components.iter().all(|&value| value == 0))
 }
 
 fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
     Some(match &expr.kind {
+        ExprKind::Op(Op::ISub) if expr.ty.scalar.is_signed() && is_zero(program, &expr.args[0]) => {
+            "SNegate".into()
+        }
         ExprKind::Op(op) | ExprKind::Guarded(op) => format!("{op:?}"),
         ExprKind::Constant(id) if program[*id].default.is_some() => {
             "specialisation constant".into()
@@ -109,6 +118,25 @@ fn computing(stmt: &Stmt) -> Vec<&Expr> {
     all
 }
 
+/// The variables that WGSL declares with no initialiser, leaving the zero to the translator.
+pub(crate) fn implicitly_zeroed(program: &Program) -> BTreeSet<ir::VarId> {
+    let zeroed = program
+        .statements()
+        .into_iter()
+        .filter_map(|stmt| match stmt {
+            Stmt::Assign { place, value } if value.as_literal() == Some(0) => place.whole_var(),
+            Stmt::Copy { to, from: None } => Some(*to),
+            _ => None,
+        });
+    zeroed.filter(|&var| program[var].terse).collect()
+}
+
+pub(crate) fn spell_out_zeros(program: &mut Program) {
+    implicitly_zeroed(program)
+        .into_iter()
+        .for_each(|var| program[var].terse = false);
+}
+
 pub fn traits(program: &Program) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
     let mut note = |present: bool, name: &str| all.extend(present.then(|| name.to_string()));
@@ -157,6 +185,10 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
     );
     note(program.options.model.is_vulkan(), "memory model");
     note(
+        !implicitly_zeroed(program).is_empty(),
+        "variable with no initialiser",
+    );
+    note(
         program.options.maximal_reconvergence,
         "maximal reconvergence",
     );
@@ -199,7 +231,12 @@ pub fn title(traits: &BTreeSet<String>) -> String {
     let (structure, subject): (Vec<_>, Vec<_>) = traits
         .iter()
         .map(String::as_str)
-        .filter(|&name| name != "fence" || !traits.contains("barrier"))
+        .filter(|&name| {
+            name != "fence"
+                || !traits
+                    .iter()
+                    .any(|name| name == "barrier" || name.starts_with("subgroup"))
+        })
         .partition(|name| is_structural(name));
     match (subject.is_empty(), structure.is_empty()) {
         (true, true) => "loads and stores".into(),
@@ -231,7 +268,7 @@ pub fn without(case: &Case, known: &[String]) -> Option<Candidate> {
     names.sort_by_key(|name| {
         (
             is_structural(name),
-            ["barrier", "fence", "vector", "IAdd"].contains(&name.as_str()),
+            ["barrier", "fence", "vector", "array or struct", "IAdd"].contains(&name.as_str()),
         )
     });
     names.into_iter().find_map(|name| {
@@ -246,6 +283,7 @@ pub fn without(case: &Case, known: &[String]) -> Option<Candidate> {
 fn remove(program: &mut Program, name: &str) {
     match name {
         "vector" => types::scalarise(program, 0),
+        "variable with no initialiser" => spell_out_zeros(program),
         "memory model" => launch::without_memory_model(program),
         "required subgroup size" => program.launch.subgroup_size = None,
         "2-D or 3-D workgroup" => program.launch.size = [program.launch.invocations(), 1, 1],
@@ -253,15 +291,13 @@ fn remove(program: &mut Program, name: &str) {
             .memories
             .iter_mut()
             .for_each(|memory| memory.by_address = false),
-        "8-bit integer" | "16-bit integer" | "64-bit integer" => {
-            types::replace_scalars(program, |scalar| {
-                if scalar_trait(scalar).as_deref() == Some(name) {
-                    Scalar::U32.with_sign(scalar.is_signed())
-                } else {
-                    scalar
-                }
-            })
-        }
+        "narrow integer" | "64-bit integer" => types::replace_scalars(program, |scalar| {
+            if scalar_trait(scalar).as_deref() == Some(name) {
+                Scalar::U32.with_sign(scalar.is_signed())
+            } else {
+                scalar
+            }
+        }),
         _ => {}
     }
     let before = program.clone();

@@ -6,47 +6,84 @@ use super::run::Symptom;
 use super::{Error, FailureKind, Known, Lab};
 
 /// A finding counts as frequent once this many reductions have led to it.
-const FREQUENT: u32 = 3;
+const FREQUENT: u32 = 2;
 /// Of the hits that pass for a frequent finding's, one in this many is still reduced: a rewrite can
 /// make a fragile new bug vanish too.
 const AUDIT_ONE_IN: u32 = 6;
 
 impl Lab {
-    /// Rewrites away each known bug that the case could hold. If the failure goes with one, it was
-    /// that one's. If not, the candidate is left as the rewritten case, which steers round them all.
-    fn recognise(
+    /// Rewrites away each known bug that the case could hold, and returns those with which the
+    /// failure goes too. The rewrites that it survives are kept, which steers round those bugs.
+    fn suspects(
         &mut self,
         candidate: &mut Candidate,
         symptom: &Symptom,
         mut known: Vec<Known>,
-    ) -> Result<Option<String>, Error> {
+        most: usize,
+    ) -> Result<Vec<String>, Error> {
+        let mut suspects = Vec::new();
         // A crash with a message of its own is told apart by that.
-        if symptom.kind != FailureKind::WrongResult {
-            return Ok(None);
-        }
-        known.retain(|known| known.kind == symptom.kind && !known.traits.is_empty());
+        known
+            .retain(|known| known.kind == symptom.kind && symptom.kind == FailureKind::WrongResult);
         known.sort_by_key(|known| std::cmp::Reverse(self.shared.times_recognised(&known.id)));
         for known in known {
             let traits = reducer::traits(&candidate.case.program);
-            if !known
+            let could_hold = known
                 .traits
                 .iter()
-                .all(|name| traits.contains(name) || name == "IAdd")
-            {
-                continue;
-            }
-            let Some(rewritten) = reducer::without(&candidate.case, &known.traits)
+                .all(|name| traits.contains(name) || name == "IAdd");
+            let rewritten = (could_hold && suspects.len() < most)
+                .then(|| reducer::without(&candidate.case, &known.traits));
+            let Some(rewritten) = rewritten
+                .flatten()
                 .filter(|rewritten| self.can_run(&rewritten.case))
             else {
                 continue;
             };
             if self.count_failures(&rewritten, symptom, 1)? == 0 {
-                self.shared.note_recognised(&known.id);
-                return Ok(Some(known.id));
+                suspects.push(known.id);
+            } else {
+                *candidate = rewritten;
             }
-            *candidate = rewritten;
         }
-        Ok(None)
+        Ok(suspects)
+    }
+
+    fn recognise(
+        &mut self,
+        candidate: &mut Candidate,
+        symptom: &Symptom,
+        known: Vec<Known>,
+    ) -> Result<Option<String>, Error> {
+        let found = self.suspects(candidate, symptom, known, 1)?.pop();
+        Ok(found.inspect(|id| self.shared.note_recognised(id)))
+    }
+
+    pub(super) fn steer(
+        &mut self,
+        candidate: &mut Candidate,
+        symptom: &Symptom,
+    ) -> Result<(), Error> {
+        self.suspects(
+            candidate,
+            symptom,
+            self.shared.known(self.device()),
+            usize::MAX,
+        )
+        .map(drop)
+    }
+
+    /// Counts a fully reduced case toward the known finding that it will be grouped with.
+    pub(super) fn note_reduced(&self, reduced: &Candidate, kind: FailureKind) {
+        let traits = reducer::traits(&reduced.case.program);
+        let known = self
+            .shared
+            .known(self.device())
+            .into_iter()
+            .filter(|known| known.kind == kind);
+        known
+            .filter(|known| known.traits.iter().all(|name| traits.contains(name)))
+            .for_each(|known| self.shared.note_recognised(&known.id));
     }
 
     /// For a whole generated program, where only a bug that keeps coming is worth the risk of a guess.

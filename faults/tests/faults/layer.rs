@@ -88,6 +88,7 @@ fn job_of(shader: Shader) -> Job {
             entry_point: "main".into(),
             constants: Vec::new(),
             subgroup_size: None,
+            subgroup_flags: Default::default(),
         }],
         buffers: vec![Buffer {
             contents: bytes(&Vec::from_iter(0..128)),

@@ -121,6 +121,20 @@ impl Case {
             |it| it.placement = Placement::Within,
         ];
         let mut cases = Vec::new();
+        // The harness clears and reads workgroup memory between barriers. Where those fail, any
+        // test seems to break any rule.
+        if self.variant.placement == Placement::Workgroup && !self.test.has_barrier() {
+            let barriers = super::tests().into_iter().filter(Test::has_barrier);
+            let variant = Variant {
+                placement: Placement::Workgroup,
+                ..Variant::PLAINEST
+            };
+            cases.extend(barriers.map(|test| Self {
+                test,
+                variant,
+                ..self.clone()
+            }));
+        }
         for change in variants {
             let mut case = self.clone();
             change(&mut case.variant);

@@ -150,25 +150,36 @@ fn glsl_passes_glslc() {
     }
 }
 
+fn nagas_refusal(source: &str) -> Option<String> {
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+    match naga::front::wgsl::parse_str(source) {
+        Err(error) => Some(error.emit_to_string(source)),
+        Ok(module) => {
+            let checked =
+                Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module);
+            checked.err().map(|error| error.emit_to_string(source))
+        }
+    }
+}
+
+/// naga 31 takes a `let` for a constant, and so refuses operands that WGSL refuses only in
+/// constant expressions, which a `let` never is. Campaigns report that; here it is told from a
+/// mistake of ours by making each `let` a `var`, which changes nothing else.
 #[test]
 fn wgsl_passes_naga() {
-    use naga::valid::{Capabilities, ValidationFlags, Validator};
-    let mut refusals = std::collections::BTreeMap::<String, Vec<u64>>::new();
-    for (seed, case) in cases(portable(), 500) {
-        let source = ir::text::wgsl(&case.program);
-        let refusal = match naga::front::wgsl::parse_str(&source) {
-            Err(error) => Some(error.message().to_string()),
-            Ok(module) => {
-                let checked = Validator::new(ValidationFlags::all(), Capabilities::default())
-                    .validate(&module);
-                checked.err().map(|error| error.emit_to_string(&source))
-            }
-        };
-        refusal
-            .into_iter()
-            .for_each(|refusal| refusals.entry(refusal).or_default().push(seed));
+    for (seed, mut case) in cases(portable(), 500) {
+        if nagas_refusal(&ir::text::wgsl(&case.program)).is_some() {
+            case.program
+                .vars
+                .iter_mut()
+                .for_each(|var| var.terse = false);
+            assert_eq!(
+                nagas_refusal(&ir::text::wgsl(&case.program)),
+                None,
+                "seed {seed}"
+            );
+        }
     }
-    assert!(refusals.is_empty(), "{refusals:#?}");
 }
 
 /// If this fails because the generator was changed on purpose, raise `VERSION` with the digest.

@@ -150,11 +150,15 @@ pub fn settings<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     edits.add("with no required subgroup size", |case| {
         case.program.launch.subgroup_size = None
     });
+    edits.add("with its zeros written out", |case| {
+        crate::traits::spell_out_zeros(&mut case.program)
+    });
     edits.add("with short declarations", |case| {
         case.program
             .vars
             .iter_mut()
-            .for_each(|var| var.terse = true)
+            .for_each(|var| var.terse = true);
+        crate::traits::spell_out_zeros(&mut case.program);
     });
     edits.add("with no private variables", |case| {
         case.program

@@ -127,6 +127,11 @@ pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     for (at, stmt) in program.statements().into_iter().enumerate() {
         match stmt {
             Stmt::Barrier(barrier) => {
+                edits.statement(
+                    at,
+                    "with a fence in place of the barrier",
+                    vec![Stmt::Barrier(Barrier::fence(barrier.semantics))],
+                );
                 for classes in [Classes::WORKGROUP, Classes::STORAGE] {
                     let narrower = Barrier {
                         semantics: Semantics {

@@ -1,0 +1,99 @@
+//! Finding, reducing, recognising and exporting planted faults.
+
+use amber::Verdict::{Crash, Fail, Pass};
+use generator::Family;
+use gpu::Backend::Vulkan;
+use shaderfarm_agent::lab::{self, FailureKind, Known, Layer, Reduction};
+
+use crate::{Rig, file, find_and_reduce, hits, reduce, small};
+
+#[test]
+fn an_export_fails_on_the_faulty_driver_and_passes_on_a_sound_one() {
+    let sound = Rig::new(&[]);
+    for (fault, family, essential) in [
+        ("umax-to-smax@loop", Family::Scalar, &["UMax", "loop"][..]),
+        ("barrier-dropped", Family::Barrier, &["barrier"]),
+        ("atomic-xor-to-or", Family::Atomic, &["atomic Xor"]),
+    ] {
+        let faulty = Rig::new(&[fault]);
+        let reduced = find_and_reduce(&mut faulty.lab(Vulkan), &small(family));
+        assert!(
+            reduced.statements <= 5 && reduced.instructions <= 40,
+            "{fault}:\n{}",
+            reduced.source
+        );
+        assert!(
+            essential
+                .iter()
+                .all(|name| reduced.traits.iter().any(|own| own == name)),
+            "{fault}: {:?}",
+            reduced.traits
+        );
+        assert_eq!((reduced.layer, reduced.reproduces), (Layer::Driver, 1.0));
+        assert!(
+            reduced
+                .mismatches
+                .iter()
+                .all(|word| word.expected != word.observed)
+                && !reduced.mismatches.is_empty()
+        );
+        assert_eq!(faulty.verdict(&reduced, "repro.amber"), Fail, "{fault}");
+        assert_eq!(sound.verdict(&reduced, "repro.amber"), Pass, "{fault}");
+        assert_eq!(faulty.verdict(&reduced, "passes.amber"), Pass, "{fault}");
+    }
+}
+
+#[test]
+fn a_fault_that_fires_in_one_run_of_ten_is_reduced_and_repeated() {
+    let faulty = Rig::new(&["umax-to-smax/10"]);
+    let reduced = find_and_reduce(&mut faulty.lab(Vulkan), &small(Family::Scalar));
+    assert!(reduced.statements <= 10, "{}", reduced.source);
+    assert!(
+        (0.02..0.3).contains(&reduced.reproduces),
+        "{}",
+        reduced.reproduces
+    );
+    assert!(file(&reduced, "repro.amber").contains("\nREPEAT "));
+}
+
+#[test]
+fn a_crash_reduces_and_stays_a_crash_beside_a_wrong_result() {
+    let faulty = Rig::new(&["crash:umax@loop", "isub-to-iadd"]);
+    let (mut lab, settings) = (faulty.lab(Vulkan), small(Family::Scalar));
+    let hit = hits(&mut lab, &settings)
+        .find(|hit| hit.kind == FailureKind::Crash)
+        .unwrap();
+    let reduced = reduce(&mut lab, &hit);
+    assert!(reduced.statements <= 5, "{}", reduced.source);
+    assert_eq!(faulty.verdict(&reduced, "repro.amber"), Crash);
+}
+
+#[test]
+fn a_known_bug_is_recognised_and_does_not_hide_another() {
+    let faulty = Rig::new(&["isub-to-iadd", "bitcount-top-bit-lost"]);
+    let (mut lab, settings) = (faulty.lab(Vulkan), small(Family::Scalar));
+    let found: Vec<_> = hits(&mut Rig::new(&["isub-to-iadd"]).lab(Vulkan), &settings)
+        .take(4)
+        .collect();
+    let rare: Vec<_> = hits(
+        &mut Rig::new(&["bitcount-top-bit-lost"]).lab(Vulkan),
+        &settings,
+    )
+    .take(3)
+    .collect();
+    let known = Known {
+        id: "common".into(),
+        kind: FailureKind::WrongResult,
+        traits: vec!["ISub".into()],
+        device: lab.device().clone(),
+    };
+    faulty.shared.set_known(vec![known]);
+    let mut outcome = |hit| lab::reduce(&mut [&mut lab], hit, &mut |_| true).unwrap();
+    assert!(
+        found
+            .iter()
+            .all(|hit| matches!(outcome(hit), Reduction::Known(id) if id == "common"))
+    );
+    let is_rare = |reduction| matches!(reduction, Reduction::Reduced(reduced) if reduced.traits.contains(&"BitCount".into()));
+    assert!(rare.iter().all(|hit| is_rare(outcome(hit))));
+}

@@ -1,0 +1,197 @@
+//! The reducer, against judges that stand for bugs of known shape.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use generator::Settings;
+use ir::{Case, ExprKind, Op, Stmt, interpret};
+use shaderfarm_reducer::{Candidate, Failure, Judge, Limits, Reducer, traits, without};
+
+const ROOMY: Limits = Limits {
+    steps: 5000,
+    time: Duration::from_secs(600),
+};
+
+/// A device that works out `wrong` in place of `right`.
+struct Miscompiler {
+    right: Op,
+    wrong: Op,
+    width: usize,
+    judged: Vec<Case>,
+}
+
+impl Miscompiler {
+    fn new(right: Op, wrong: Op) -> Self {
+        Self {
+            right,
+            wrong,
+            width: 1,
+            judged: Vec::new(),
+        }
+    }
+
+    fn fails(&self, candidate: &Candidate) -> bool {
+        let mut case = candidate.case.clone();
+        case.program.rewrite_expressions(|expr| {
+            if expr.kind == ExprKind::Op(self.right) {
+                expr.kind = ExprKind::Op(self.wrong);
+            }
+        });
+        interpret::run(&case).is_ok_and(|results| results[0] != candidate.expected)
+    }
+
+    fn hits(&self, count: usize) -> Vec<Candidate> {
+        let cases = (0..).map(|seed| generator::generate(&Settings::default(), seed).only(0));
+        cases
+            .filter_map(Candidate::new)
+            .filter(|candidate| self.fails(candidate))
+            .take(count)
+            .collect()
+    }
+
+    fn reduce(&mut self, hit: Candidate, limits: Limits) -> Reducer {
+        let mut reducer = Reducer::new(hit, Failure::default(), limits);
+        reducer.rough(self);
+        reducer.finish(self);
+        reducer
+    }
+}
+
+impl Judge for Miscompiler {
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn can_run(&self, _: &Case) -> bool {
+        true
+    }
+
+    fn judge(&mut self, candidates: &[Candidate]) -> Vec<Option<Failure>> {
+        assert!(candidates.len() <= self.width);
+        self.judged
+            .extend(candidates.iter().map(|candidate| candidate.case.clone()));
+        candidates
+            .iter()
+            .map(|candidate| self.fails(candidate).then(Failure::default))
+            .collect()
+    }
+
+    fn keep_going(&mut self, _: &Candidate) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_wrong_operation_reduces_to_a_statement_or_two_that_name_it() {
+    for (right, wrong) in [
+        (Op::UMax, Op::UMin),
+        (Op::BitCount, Op::FindLsb),
+        (Op::SLessEqual, Op::SLess),
+    ] {
+        let mut judge = Miscompiler::new(right, wrong);
+        for hit in judge.hits(5) {
+            let reducer = judge.reduce(hit, ROOMY);
+            let program = &reducer.best().case.program;
+            assert!(judge.fails(reducer.best()));
+            assert!(
+                program.statements().len() <= 2,
+                "{}",
+                ir::text::glsl(program)
+            );
+            assert!(
+                traits(program).contains(&format!("{right:?}")),
+                "{}",
+                ir::text::glsl(program)
+            );
+            assert!(!judge.fails(&reducer.twin().unwrap().candidate));
+        }
+    }
+}
+
+#[test]
+fn the_judge_sees_only_well_defined_cases_and_none_twice() {
+    for width in [1, 4] {
+        let mut judge = Miscompiler {
+            width,
+            ..Miscompiler::new(Op::BitOr, Op::BitXor)
+        };
+        for hit in judge.hits(6) {
+            judge.reduce(hit, ROOMY);
+            let judged = std::mem::take(&mut judge.judged);
+            assert!(
+                judged
+                    .iter()
+                    .all(|case| case.program.validate().is_ok() && interpret::run(case).is_ok())
+            );
+            assert_eq!(judged.iter().collect::<HashSet<_>>().len(), judged.len());
+        }
+    }
+}
+
+#[test]
+fn the_step_and_time_limits_hold() {
+    let mut judge = Miscompiler {
+        width: 4,
+        ..Miscompiler::new(Op::UMax, Op::UMin)
+    };
+    let hit = judge.hits(1).remove(0);
+    judge.reduce(hit.clone(), Limits { steps: 7, ..ROOMY });
+    assert_eq!(std::mem::take(&mut judge.judged).len(), 7);
+    let reducer = judge.reduce(
+        hit.clone(),
+        Limits {
+            time: Duration::ZERO,
+            ..ROOMY
+        },
+    );
+    assert!(judge.judged.is_empty() && reducer.best().case == hit.case);
+}
+
+#[test]
+fn rewriting_a_known_bug_away_cures_its_hits_and_not_anothers() {
+    let (known, other) = (
+        Miscompiler::new(Op::UMax, Op::UMin),
+        Miscompiler::new(Op::BitCount, Op::FindLsb),
+    );
+    let rewritten = |judge: &Miscompiler| -> Vec<_> {
+        judge
+            .hits(30)
+            .iter()
+            .filter_map(|hit| without(&hit.case, &["UMax".into()]))
+            .collect()
+    };
+    let (own, others) = (rewritten(&known), rewritten(&other));
+    assert!(own.len() >= 27 && own.iter().all(|candidate| !known.fails(candidate)));
+    assert!(
+        others
+            .iter()
+            .filter(|candidate| other.fails(candidate))
+            .count()
+            * 10
+            >= others.len() * 8
+    );
+}
+
+#[test]
+fn loops_can_be_rewritten_away_from_most_programs() {
+    let cases = (0..100).map(|seed| generator::generate(&Settings::default(), seed).only(0));
+    let looping: Vec<_> = cases
+        .filter(|case| traits(&case.program).contains("loop"))
+        .collect();
+    let rewritten: Vec<_> = looping
+        .iter()
+        .filter_map(|case| without(case, &["loop".into()]))
+        .collect();
+    assert!(
+        rewritten.len() * 10 >= looping.len() * 9,
+        "{} of {}",
+        rewritten.len(),
+        looping.len()
+    );
+    assert!(
+        rewritten
+            .iter()
+            .flat_map(|candidate| candidate.case.program.statements())
+            .all(|stmt| !matches!(stmt, Stmt::Loop(_)))
+    );
+}
