@@ -1,12 +1,13 @@
 //! Reaching a coordinator: a remote one, the one that has the store, or one of our own.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use coordinator::{Options, Published, Server, Store, read_text};
-use proto::{Access, ControlClient};
+use coordinator::{Options, Published, Server, Store, Webhook, read_text};
+use proto::{Access, ControlClient, Nothing};
 use tokio::runtime::Runtime;
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
@@ -39,6 +40,10 @@ pub struct StoreOption {
         help_heading = "Store"
     )]
     store: Option<PathBuf>,
+    /// Post each new or regressed finding to this address, while this command serves the store
+    #[arg(long, global = true, value_name = "URL", help_heading = "Store")]
+    #[arg(env = "SHADERFARM_WEBHOOK", hide_env_values = true)]
+    pub webhook: Option<Webhook>,
 }
 
 impl StoreOption {
@@ -72,6 +77,9 @@ pub struct Place {
     /// The authorities that may sign that coordinator's certificate, in PEM
     #[arg(long, global = true, value_name = "FILE", help_heading = "Store")]
     ca_file: Option<PathBuf>,
+    /// For a coordinator that this command starts.
+    #[arg(skip)]
+    pub listen: Option<SocketAddr>,
 }
 
 /// What a command does with a store that no coordinator has open.
@@ -114,9 +122,37 @@ impl Place {
     ) -> Result<T> {
         block_on(async {
             let connection = self.connect(hosting).await?;
-            let result = work(&connection).await;
+            let result = async {
+                self.check_webhook(hosting, &connection).await?;
+                work(&connection).await
+            };
+            let result = result.await;
             let closed = connection.close().await;
             result.and_then(|answer| closed.map(|()| answer))
+        })
+    }
+
+    /// Only the process that has the store can post.
+    async fn check_webhook(&self, hosting: Hosting, connection: &Connection) -> Result<()> {
+        if hosting == Hosting::Shared && self.store.webhook.is_some() {
+            let open = async |mut to: ControlClient, request| to.open_dashboard(request).await;
+            ensure!(
+                connection.call(Nothing {}, open).await?.has_webhook,
+                "the coordinator at {} has the store and no webhook; give --webhook to it instead",
+                connection.url()
+            );
+        }
+        Ok(())
+    }
+
+    /// Nothing if this command starts no coordinator.
+    fn serving(&self, hosting: Hosting) -> Option<Options> {
+        let (shared, usual) = (hosting == Hosting::Shared, Options::default());
+        (hosting != Hosting::Never).then(|| Options {
+            publish: shared,
+            listen: self.listen.unwrap_or(usual.listen),
+            webhook: self.store.webhook.clone().filter(|_| shared),
+            ..usual
         })
     }
 
@@ -127,15 +163,13 @@ impl Place {
                 self.token_file.is_none(),
                 "--token-file goes with --coordinator; give both or neither"
             );
-            let path = self.store.path()?;
-            let address = patiently(async || attach(&path, hosting, &server).await).await?.with_context(|| {
+            let (path, serving) = (self.store.path()?, self.serving(hosting));
+            let address = patiently(async || attach(&path, serving.clone(), &server).await).await?.with_context(|| {
                 format!("no coordinator has the store {}; start `shaderfarm coordinator`, or give --coordinator", path.display())
             })?;
             let (sender, access) = watch::channel(Access::new(&address.url, &address.token)?);
-            let url = address.url.clone();
-            let follower = tokio::spawn(follow(path, hosting, server.clone(), address, sender));
+            let follower = tokio::spawn(follow(path, serving, server.clone(), address, sender));
             return Ok(Connection {
-                url,
                 access,
                 server,
                 follower: Some(follower),
@@ -153,7 +187,6 @@ impl Place {
         let authorities = self.ca_file.as_ref().map(read).transpose()?;
         let access = Access::trusting(url, token.trim(), authorities.as_deref())?;
         Ok(Connection {
-            url: access.url().into(),
             access: watch::channel(access).1,
             server,
             follower: None,
@@ -178,18 +211,14 @@ pub async fn patiently<T>(
 /// The address of the coordinator that has the store, which may be one started here.
 async fn attach(
     path: &Path,
-    hosting: Hosting,
+    serving: Option<Options>,
     server: &Mutex<Option<Server>>,
 ) -> coordinator::Result<Option<Published>> {
     let published = Store::published(path)?;
-    if published.is_some() || hosting == Hosting::Never {
+    let (None, Some(options)) = (&published, serving) else {
         return Ok(published);
-    }
-    let mut server = server.lock().await;
-    let options = Options {
-        publish: hosting == Hosting::Shared,
-        ..Options::default()
     };
+    let mut server = server.lock().await;
     Ok(Some(
         server
             .insert(Server::start(Store::open(path)?, options)?)
@@ -201,14 +230,14 @@ async fn attach(
 /// When the command that has the store ends, finds who has it next, or takes it over.
 async fn follow(
     path: PathBuf,
-    hosting: Hosting,
+    serving: Option<Options>,
     server: Arc<Mutex<Option<Server>>>,
     mut address: Published,
     sender: watch::Sender<Access>,
 ) {
     while server.lock().await.is_none() {
         tokio::time::sleep(4 * POLL).await;
-        if let Ok(Some(new)) = attach(&path, hosting, &server).await
+        if let Ok(Some(new)) = attach(&path, serving.clone(), &server).await
             && new != address
             && let Ok(access) = Access::new(&new.url, &new.token)
         {
@@ -219,7 +248,6 @@ async fn follow(
 }
 
 pub struct Connection {
-    url: String,
     pub access: watch::Receiver<Access>,
     server: Arc<Mutex<Option<Server>>>,
     follower: Option<JoinHandle<()>>,
@@ -235,6 +263,10 @@ macro_rules! call {
 }
 
 impl Connection {
+    pub fn url(&self) -> String {
+        self.access.borrow().url().into()
+    }
+
     pub async fn call<R: Clone, T, F>(
         &self,
         request: R,
@@ -256,7 +288,7 @@ impl Connection {
                     let cause = anyhow!(status).root_cause().to_string();
                     bail!(
                         "no coordinator answers at {} ({cause}); check that it runs there",
-                        self.url
+                        self.url()
                     )
                 }
             }

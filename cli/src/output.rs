@@ -54,6 +54,9 @@ pub fn write_line(line: &str) {
 }
 
 pub fn write_note(line: &str) {
+    if crate::logs::are_json() {
+        return crate::logs::record(line);
+    }
     let mut stderr = std::io::stderr().lock();
     let clear = if stderr.is_terminal() { CLEAR_LINE } else { "" };
     // With stderr gone there is nowhere left to complain.
@@ -64,7 +67,7 @@ pub fn write_note(line: &str) {
 pub fn status(line: Option<&str>) {
     static LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
     let line = plain(line.unwrap_or_default());
-    if std::io::stderr().is_terminal() {
+    if std::io::stderr().is_terminal() && !crate::logs::are_json() {
         // With wrapping off, a narrow terminal cuts the line instead of scrolling.
         let _ = write!(std::io::stderr(), "{CLEAR_LINE}\x1b[?7l{line}\x1b[?7h");
         return;

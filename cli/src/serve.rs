@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use coordinator::{Identity, Options, Server, Store, read_text};
+use coordinator::{Identity, Options, PublicUrl, Server, Store, read_text};
 use serde_json::json;
 
 use crate::Exit;
@@ -26,6 +26,9 @@ pub struct Args {
     /// A folder with any of tls.crt, tls.key, agent.token, viewer.token and operator.token
     #[arg(long, value_name = "DIR")]
     secrets: Option<PathBuf>,
+    /// Where people reach the dashboard, if through a proxy or by another name
+    #[arg(long, value_name = "URL")]
+    public_url: Option<PublicUrl>,
     #[command(flatten)]
     store: StoreOption,
 }
@@ -77,6 +80,8 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
                 tls: args.tls,
                 identity: args.certificate.load()?,
                 secrets: args.secrets,
+                public_url: args.public_url,
+                webhook: args.store.webhook,
                 ..Options::default()
             },
         )?;
@@ -129,6 +134,9 @@ fn announce(server: &Server, store: &Path, format: Format) -> Result<()> {
         }
         None => say!("Agents need a token: `shaderfarm token create NAME --role agent`."),
     }
+    say!("For a link that signs you in to its dashboard:");
+    let (program, folder) = (words::program(), words::quoted(store));
+    say!("  {program} dashboard --store {folder}");
     say!("To give it work:");
     say!(
         "  {} campaign start --store {}",

@@ -30,6 +30,9 @@ impl Farm {
             if !new.tuning.is_empty() {
                 kept.tuning = new.tuning;
             }
+            for histogram in &new.histograms {
+                state.activity.histograms.add(kind, histogram);
+            }
             for latency in new.latencies {
                 let probe = (latency.words, latency.stride);
                 kept.latencies

@@ -1,20 +1,24 @@
 //! All of the coordinator's state, and when it reaches the disk.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
 use crate::access::Tokens;
+use crate::activity::{Activity, Presence};
 use crate::campaigns::Campaigns;
 use crate::findings::Findings;
 use crate::fleet::{Fleet, Kinds};
+use crate::sessions::Sessions;
+use crate::webhook::Outbox;
 use crate::{Error, Result, Store};
 
 /// Its methods block. Agents' methods are in `work.rs`, people's in `control.rs`.
 pub struct Farm {
     state: Mutex<State>,
     tokens: Mutex<Tokens>,
+    pub(crate) sessions: Sessions,
     /// Wakes the agents that wait for work.
     pub(crate) news: Notify,
 }
@@ -24,6 +28,8 @@ pub(crate) struct State {
     pub fleet: Fleet,
     pub campaigns: Campaigns,
     pub findings: Findings,
+    pub activity: Activity,
+    pub outbox: Outbox,
     /// After a failed write, memory is ahead of the disk, so nothing more may be acknowledged.
     failure: Option<String>,
     pub store: Store,
@@ -38,14 +44,27 @@ impl Farm {
             fleet: Fleet::new(patience),
             campaigns: Campaigns::load(&store, patience)?,
             findings: Findings::load(&store)?,
+            activity: Activity::load(&store)?,
+            outbox: Outbox::default(),
             failure: None,
             store,
         };
         Ok(Self {
             state: Mutex::new(state),
             tokens,
+            sessions: Sessions::default(),
             news: Notify::new(),
         })
+    }
+
+    /// Calls one of its methods from async code.
+    pub(crate) async fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        method: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let farm = self.clone();
+        let answer = tokio::task::spawn_blocking(move || method(&farm)).await;
+        answer.map_err(|error| Error::Storage(error.to_string()))?
     }
 
     /// Whoever needs both locks takes the state's first.
@@ -85,7 +104,7 @@ impl Farm {
     pub(crate) fn tick(&self) -> Result<()> {
         let mut state = self.state()?;
         for agent in state.fleet.silent() {
-            state.dismiss(agent);
+            state.dismiss(agent, Presence::Lost);
         }
         state.campaigns.advance();
         state.commit()
@@ -96,6 +115,10 @@ impl State {
     fn commit(&mut self) -> Result<()> {
         self.campaigns.save(&mut self.store);
         self.findings.save(&mut self.store);
+        self.activity.save(&mut self.store);
+        for notice in self.findings.notices.drain(..) {
+            self.outbox.add(notice, &mut self.store);
+        }
         self.store.commit().map_err(|error| self.fail(error))
     }
 

@@ -3,37 +3,50 @@
 //! [`Farm`] holds all state and all rules, as plain methods. [`Server`] puts it behind gRPC.
 
 mod access;
+mod activity;
 mod calibrations;
 mod campaigns;
 mod control;
+mod dashboard;
 mod error;
 mod farm;
 mod files;
 mod findings;
 mod fleet;
 mod listen;
+mod metrics;
 mod report;
 mod rpc;
 mod seeds;
 mod server;
+mod sessions;
 mod store;
+mod survey;
 mod tls;
+mod webhook;
 mod work;
 
 pub use access::make_secrets;
 pub use files::read_text;
 pub use listen::Listener;
 pub use tls::Identity;
+pub use dashboard::PublicUrl;
 pub use error::{Error, Result};
 pub use farm::Farm;
 pub use server::{Options, Server};
 pub use store::{Published, Store};
+pub use webhook::Webhook;
 
 /// Milliseconds since 1970.
 fn now() -> u64 {
     std::time::UNIX_EPOCH
         .elapsed()
         .map_or(0, |time| time.as_millis() as u64)
+}
+
+fn date(milliseconds: u64) -> String {
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(milliseconds);
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 fn random() -> u64 {

@@ -167,7 +167,7 @@ fn devices(out: &mut String, view: &FindingView) -> fmt::Result {
     list(out, &changes.map(ToString::to_string).collect::<Vec<_>>())
 }
 
-fn verdict(blame: Blame) -> &'static str {
+pub(crate) fn verdict(blame: Blame) -> &'static str {
     match blame {
         Blame::Driver => "In the driver.",
         Blame::Naga => "In naga, which translates WGSL for wgpu.",

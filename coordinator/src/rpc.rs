@@ -28,8 +28,7 @@ impl Service {
     pub fn routes(self) -> axum::Router {
         let farm = self.farm.clone();
         let identify = move |mut request: Request<()>| {
-            let header = request.metadata().get("authorization");
-            let token = header.and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+            let token = bearer(&request);
             let role = token.and_then(|token| farm.role(token)).ok_or_else(|| {
                 Status::unauthenticated(
                     "the coordinator refused the token; get one from `shaderfarm token create`",
@@ -59,10 +58,13 @@ impl Service {
         &self,
         method: impl FnOnce(&Farm) -> crate::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
-        let farm = self.farm.clone();
-        let answer = tokio::task::spawn_blocking(move || method(&farm)).await;
-        Ok(answer.map_err(|error| Status::data_loss(error.to_string()))??)
+        Ok(self.farm.off_thread(method).await?)
     }
+}
+
+fn bearer<T>(request: &Request<T>) -> Option<&str> {
+    let header = request.metadata().get("authorization")?;
+    header.to_str().ok()?.strip_prefix("Bearer ")
 }
 
 macro_rules! service {
@@ -99,6 +101,12 @@ service! {
         Operator create_token(TokenRequest) -> TokenText;
         Operator list_tokens(Nothing) -> TokenList;
         Operator revoke_token(TokenName) -> Token;
+    }
+
+    async fn open_dashboard(&self, request: Request<Nothing>) -> Result<Response<DashboardTicket>, Status> {
+        let token = bearer(&request).unwrap_or_default().to_owned();
+        self.admit(request, Role::Viewer)?;
+        self.call(move |farm| farm.open_dashboard(&token)).await.map(Response::new)
     }
 }
 

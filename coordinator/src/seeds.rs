@@ -112,6 +112,10 @@ impl Campaign {
         &self.plan
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn state(&self) -> CampaignState {
         self.record.state()
     }

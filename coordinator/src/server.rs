@@ -8,10 +8,12 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::dashboard::Site;
 use crate::error::require;
 use crate::rpc::Service;
 use crate::tls::CERTIFICATE_FILE;
-use crate::{Error, Farm, Identity, Listener, Published, Result, Store};
+use crate::webhook::Courier;
+use crate::{PublicUrl, Webhook, Error, Farm, Identity, Listener, Published, Result, Store};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -27,6 +29,9 @@ pub struct Options {
     pub identity: Option<Identity>,
     /// A folder with tokens and a certificate, as [`crate::make_secrets`] leaves it.
     pub secrets: Option<PathBuf>,
+    pub public_url: Option<PublicUrl>,
+    /// Hears of each new or regressed finding.
+    pub webhook: Option<Webhook>,
 }
 
 impl Default for Options {
@@ -38,6 +43,8 @@ impl Default for Options {
             tls: false,
             identity: None,
             secrets: None,
+            public_url: None,
+            webhook: None,
         }
     }
 }
@@ -62,6 +69,7 @@ pub struct Server {
     closing: watch::Sender<bool>,
     serving: JoinHandle<()>,
     ticking: JoinHandle<()>,
+    posting: Option<JoinHandle<()>>,
 }
 
 impl Server {
@@ -82,12 +90,16 @@ impl Server {
             .as_ref()
             .map_or(last_pin, |tls| &tls.pin)
             .to_owned();
+        let tls = identity.is_some();
         let listener = Listener::bind(options.listen, identity)?;
         let address = Published {
             url: listener.local_url(),
             token: format!("{secret}{pin}"),
         };
         let farm = Arc::new(Farm::load(store, options.patience, &pin)?);
+        let links = (options.public_url.as_ref()).map_or(listener.public_url(), PublicUrl::origin);
+        let courier = options.webhook.map(|to| Courier::new(farm.clone(), to, &links));
+        let courier = courier.transpose()?;
         let mut join_token_file = None;
         if options.publish {
             join_token_file =
@@ -101,7 +113,13 @@ impl Server {
         };
         let period = TICK.min(options.patience / 4);
         let ticking = tokio::spawn(tick(farm.clone(), closed.clone(), period));
-        let routes = service.routes();
+        let site = Site {
+            farm: farm.clone(),
+            tls,
+            public_url: options.public_url,
+        };
+        let routes = service.routes().merge(site.routes());
+        let posting = courier.map(|courier| tokio::spawn(courier.run(closed.clone())));
         Ok(Self {
             farm,
             address,
@@ -110,6 +128,7 @@ impl Server {
             closing,
             serving: tokio::spawn(listener.serve(routes, closed)),
             ticking,
+            posting,
         })
     }
 
@@ -144,6 +163,9 @@ impl Server {
         self.closing.send_replace(true);
         let _ = self.serving.await;
         let _ = self.ticking.await;
+        if let Some(posting) = self.posting {
+            let _ = posting.await;
+        }
         let flushed = spawn_blocking(move || self.farm.durably(|_| Ok(()))).await;
         flushed
             .map_err(|error| Error::Storage(error.to_string()))?

@@ -11,6 +11,7 @@ use proto::{
     ReportRequest, Task,
 };
 
+use crate::activity::{Presence, Tally};
 use crate::error::require;
 use crate::farm::State;
 use crate::fleet::{Job, Member, Seat, Subject};
@@ -60,6 +61,7 @@ impl Farm {
             seats,
         };
         state.campaigns.enrol(&member, &state.kinds);
+        state.activity.roster.join(&member, &request.name);
         state.fleet.join(member);
         Ok(JoinReply {
             now: now(),
@@ -96,8 +98,13 @@ impl Farm {
             task.tuning = crate::calibrations::tuning(&state.store, *kind)?;
         }
         let task = offer.map(|(device, subject, work)| -> Result<_> {
+            let State {
+                fleet, activity, ..
+            } = &mut *state;
+            let lease = fleet.grant(member.id, subject)?;
+            activity.roster.leased(member.id, device, lease, fleet);
             Ok(Task {
-                lease: state.fleet.grant(member.id, subject)?,
+                lease,
                 device,
                 work: Some(work),
             })
@@ -160,7 +167,7 @@ impl Farm {
 
     pub fn leave(&self, request: AgentId) -> Result<Acknowledged> {
         self.durably(|state| {
-            state.dismiss(request.agent);
+            state.dismiss(request.agent, Presence::Left);
             state.campaigns.abandon(request.agent);
             Ok(Acknowledged {})
         })
@@ -243,11 +250,13 @@ impl State {
             .seat(request.device)?
             .kind;
         let failed = matches!(request.news, Some(News::Error(_)));
+        let (mut tally, mut trouble) = (Tally::default(), String::new());
         match request.news {
             Some(News::Search(report)) => {
                 let campaign = self.campaigns.get(report.campaign)?;
-                for trial in campaign.count(kind, report.trials, report.worker_seconds, &self.kinds)
-                {
+                let trials = campaign.count(kind, report.trials, report.worker_seconds, &self.kinds);
+                tally = (self.activity).count(kind, campaign.settings(), &trials, &self.findings);
+                for trial in trials {
                     let origin = Origin {
                         kind,
                         campaign: report.campaign,
@@ -269,8 +278,10 @@ impl State {
                     .take_reduction(report, &self.kinds, &mut self.store)?;
             }
             Some(News::Check(report)) => self.findings.take_check(report, kind, &self.kinds),
-            Some(News::Error(_)) | None => {}
+            Some(News::Error(error)) => trouble = error,
+            None => {}
         }
+        (self.activity.roster).reported(request.agent, request.device, tally, &trouble);
         if request.last
             && let Some(job) = self.release(request.agent, request.lease)
             && failed
@@ -295,7 +306,8 @@ impl State {
         }
     }
 
-    pub fn dismiss(&mut self, id: u64) {
+    pub fn dismiss(&mut self, id: u64, how: Presence) {
+        self.activity.roster.part(id, how, &mut self.fleet);
         let Ok(agent) = self.fleet.agent(id) else {
             return;
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    Backend, Blame, CampaignState, Device, Due, FailureKind, History, Opinion, Order, Role,
+    Backend, Blame, CampaignState, Device, Due, FailureKind, History, Opinion, Order, OutcomeClass, Role,
     Standing, State,
 };
 
@@ -41,6 +41,8 @@ named!(FailureKind: WrongResult "wrong-result", Crash "crash", Hang "hang", Reje
 named!(Opinion: Fails "fails", Passes "passes", CannotRun "cannot run", Unchecked "not checked");
 named!(Order: Attention "attention", Hits "hits", Newest "newest", LastSeen "last-seen",
     Size "size");
+named!(OutcomeClass: Sequential "sequential", Interleaved "interleaved", Weak "weak",
+    Forbidden "forbidden");
 named!(Role: Agent "agent", Viewer "viewer", Operator "operator");
 named!(State: Open "open", Reducing "reducing", Reported "reported", Ignored "ignored",
     Fixed "fixed", Regressed "regressed");

@@ -2,6 +2,7 @@
 
 mod blame;
 mod cause;
+mod census;
 mod checks;
 mod history;
 mod hits;
@@ -10,7 +11,9 @@ mod triage;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use proto::{Finding, Standing};
+use proto::{Finding, Notice, Standing};
+
+pub(crate) use census::{Batch, Census};
 
 use crate::store::Table;
 use crate::{Error, Result, Store, now, random};
@@ -28,6 +31,8 @@ pub(crate) struct Findings {
     due: HashMap<u32, BTreeSet<String>>,
     unsaved: BTreeSet<String>,
     known_revision: u64,
+    /// Findings that are new or have regressed since the last commit.
+    pub notices: Vec<Notice>,
 }
 
 impl Findings {
@@ -41,6 +46,7 @@ impl Findings {
             due: HashMap::new(),
             unsaved: BTreeSet::new(),
             known_revision: random(),
+            notices: Vec::new(),
         })
     }
 
@@ -117,6 +123,8 @@ impl Findings {
     /// Every change to a finding goes through here, which keeps the indices true.
     fn put(&mut self, finding: Finding) {
         let id = finding.id.clone();
+        self.notices
+            .extend(crate::webhook::notice(self.all.get(&id), &finding));
         if finding.provisional.is_some() {
             self.provisional.insert(id.clone());
         } else if self.all.get(&id).is_none_or(|old| {
