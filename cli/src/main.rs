@@ -6,7 +6,9 @@ mod output;
 mod connect;
 
 mod amber;
+mod benchmark;
 mod campaign;
+mod dashboard;
 mod devices;
 mod export;
 mod findings;
@@ -15,6 +17,8 @@ mod latency;
 mod lend;
 mod litmus;
 mod litmus_report;
+mod logs;
+mod manual;
 mod options;
 mod run;
 mod sensitivity;
@@ -37,6 +41,10 @@ struct Cli {
     /// Print one JSON value; progress and logs stay on stderr
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    /// How to write progress and logs
+    #[arg(long, global = true, display_order = 101, value_name = "FORMAT")]
+    #[arg(env = "SHADERFARM_LOG_FORMAT", default_value = "text")]
+    log_format: logs::LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -49,6 +57,8 @@ enum Command {
     Findings(findings::Args),
     /// Write a finding's reproducer and report
     Export(export::Args),
+    /// Open a store in the browser
+    Dashboard(dashboard::Args),
     /// Serve a store to agents and commands
     Coordinator(serve::Args),
     /// Lend this machine's devices to a coordinator
@@ -67,6 +77,12 @@ enum Command {
     Latency(latency::Args),
     /// Measure how soon the farm catches faults planted on purpose
     Sensitivity(sensitivity::Args),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages
+    Man(manual::Man),
+    /// Measure a campaign against the driver's own cost for the same programs
+    Benchmark(benchmark::Args),
 }
 
 impl Command {
@@ -76,15 +92,19 @@ impl Command {
             Self::Run(args) => run::run(args, format),
             Self::Findings(args) => findings::run(args, format),
             Self::Export(args) => export::run(args, format),
+            Self::Dashboard(args) => dashboard::run(args, format),
             Self::Coordinator(args) => serve::run(args, format),
             Self::Agent(args) => lend::run(args),
             Self::Campaign(args) => campaign::run(args, format),
             Self::Token(args) => token::run(args, format),
+            Self::Benchmark(args) => benchmark::run(args, format),
             Self::Generate(args) => generate::run(args, format),
             Self::Litmus(args) => litmus::run(args, format),
             Self::Latency(args) => latency::run(args, format),
             Self::Sensitivity(args) => sensitivity::run(args, format),
             Self::Amber(args) => amber::run(args, format),
+            Self::Completions(args) => manual::completions(args, format),
+            Self::Man(args) => manual::man(args, format),
         }
     }
 }
@@ -107,6 +127,12 @@ fn main() -> ExitCode {
         gpu::serve_worker()
     }
     let result = Cli::try_parse().map_err(usage_error).and_then(|cli| {
+        // Other commands tell of agents and findings in their own words.
+        let events = match cli.command {
+            Command::Coordinator(_) => tracing::Level::INFO,
+            _ => tracing::Level::WARN,
+        };
+        logs::start(cli.log_format, events);
         cli.command
             .run(if cli.json { Format::Json } else { Format::Text })
     });
