@@ -84,6 +84,7 @@ impl Scalar {
     }
 
     /// A held value as a device stores it.
+    #[inline]
     pub fn to_device(self, value: u64) -> u64 {
         match self {
             Self::F16 => half::f16::from_f64(f64::from_bits(value)).to_bits().into(),
@@ -93,6 +94,7 @@ impl Scalar {
     }
 
     /// The held value for bits that a device stores.
+    #[inline]
     pub fn of_device(self, bits: u64) -> u64 {
         match self {
             Self::F16 => half::f16::from_bits(bits as u16).to_f64().to_bits(),

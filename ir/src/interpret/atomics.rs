@@ -13,7 +13,7 @@ impl<O: Observer> Machine<'_, O> {
         let memory = place
             .memory()
             .expect("the validator keeps atomics to memory");
-        let indices = self.eval(&place.path[0], lanes)?;
+        let indices = self.indices(&place.path[0], lanes)?;
         self.memories.note_access(memory);
         Ok((memory, self.program[memory].element.scalar, indices))
     }

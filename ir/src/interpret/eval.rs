@@ -20,8 +20,8 @@ impl<O: Observer> Machine<'_, O> {
     }
 
     pub(super) fn filled(&mut self, width: u8, value: u64) -> Vec<u64> {
-        let mut array = self.array(width);
-        array.fill(value);
+        let mut array = self.array(0);
+        array.resize(self.size * usize::from(width), value);
         array
     }
 
@@ -150,9 +150,12 @@ impl<O: Observer> Machine<'_, O> {
         }
         (row.meaning)(first.scalar, &slices, &mut out);
         let mask = expr.ty.scalar.mask();
-        out.iter_mut().for_each(|value| *value &= mask);
-        self.spare
-            .extend(operands.into_iter().take(expr.args.len()));
+        if mask != u64::MAX {
+            out.iter_mut().for_each(|value| *value &= mask);
+        }
+        for operand in &mut operands[..expr.args.len()] {
+            self.spare.push(std::mem::take(operand));
+        }
         Ok(out)
     }
 
@@ -299,8 +302,39 @@ impl<O: Observer> Machine<'_, O> {
         Ok(())
     }
 
+    /// An index that is `start + step * lane`, as most are.
+    fn linear(&self, index: &Expr) -> Option<(u32, u32)> {
+        let invocations = self.size as u32;
+        match (&index.kind, index.args.as_slice()) {
+            (ExprKind::Literal(value), _) => Some((*value as u32, 0)),
+            (ExprKind::Builtin(Builtin::LocalIndex), _) => Some((0, 1)),
+            (ExprKind::Builtin(Builtin::GlobalIndex), _) => Some((self.workgroup * invocations, 1)),
+            (ExprKind::Builtin(Builtin::WorkgroupIndex), _) => Some((self.workgroup, 0)),
+            (ExprKind::Op(Op::IAdd), [a, b]) => {
+                let (a, b) = (self.linear(a)?, self.linear(b)?);
+                Some((a.0.wrapping_add(b.0), a.1.wrapping_add(b.1)))
+            }
+            (ExprKind::Op(Op::IMul), [a, b]) => {
+                let ((start, step), factor) = (self.linear(a)?, b.as_literal()? as u32);
+                Some((start.wrapping_mul(factor), step.wrapping_mul(factor)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn indices(&mut self, index: &Expr, lanes: &[u32]) -> Run<Vec<u64>> {
+        let Some((start, step)) = self.linear(index).filter(|_| !O::WATCHES_VALUES) else {
+            return self.eval(index, lanes);
+        };
+        let mut indices = self.array(1);
+        for (slot, lane) in indices.iter_mut().zip(0u32..) {
+            *slot = start.wrapping_add(step.wrapping_mul(lane)).into();
+        }
+        Ok(indices)
+    }
+
     /// Checks and records one lane's use of an element, and returns its first word's position.
-    #[inline]
+    #[inline(always)]
     pub(super) fn touch(
         &mut self,
         memory: MemoryId,
@@ -322,7 +356,20 @@ impl<O: Observer> Machine<'_, O> {
         lanes: &[u32],
     ) -> Run<Vec<u64>> {
         let ty = self.program[memory].element;
-        let indices = self.eval(index, lanes)?;
+        let mut indices = self.indices(index, lanes)?;
+        // Most loads are of the input's words, which nobody can race for.
+        if let (Some(words), 32, 1, false) = (
+            self.memories.read_only(memory),
+            ty.scalar.bits(),
+            ty.width,
+            ty.scalar.is_float() || O::WATCHES_VALUES,
+        ) {
+            for &lane in lanes {
+                let slot = &mut indices[lane as usize];
+                *slot = (*words.get(*slot as usize).ok_or(Violation::OutOfBounds)?).into();
+            }
+            return Ok(indices);
+        }
         let mut values = self.filled(ty.width, 0);
         self.memories.note_access(memory);
         for lane in lanes.iter().map(|&lane| lane as usize) {
@@ -344,7 +391,7 @@ impl<O: Observer> Machine<'_, O> {
         if ty.scalar.is_float() {
             self.require_storable(ty.scalar, &values, lanes)?;
         }
-        let indices = self.eval(&place.path[0], lanes)?;
+        let indices = self.indices(&place.path[0], lanes)?;
         self.memories.note_access(memory);
         for lane in lanes.iter().map(|&lane| lane as usize) {
             let word = self.touch(memory, indices[lane], lane, Use::WRITE)?;

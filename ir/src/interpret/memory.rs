@@ -81,7 +81,7 @@ impl Claim {
         all_atomic: false,
     };
 
-    #[inline]
+    #[inline(always)]
     fn join(&mut self, new: Self) -> Run {
         if self.interval != new.interval {
             *self = new;
@@ -262,6 +262,11 @@ impl Memories {
         }
     }
 
+    pub fn read_only(&self, memory: MemoryId) -> Option<&[u32]> {
+        let view = &self.views[memory.0];
+        (!view.space.is_writable()).then(|| &self.words[view.span()])
+    }
+
     /// Comes before each statement's or expression's [`Self::touch`]es.
     pub fn note_access(&mut self, memory: MemoryId) {
         let view = &self.views[memory.0];
@@ -270,7 +275,7 @@ impl Memories {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, memory: MemoryId, index: u64, lane: u32, how: Use) -> Run<usize> {
         let view = &self.views[memory.0];
         check(index < view.length, Violation::OutOfBounds)?;

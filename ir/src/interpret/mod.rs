@@ -47,13 +47,17 @@ const MAX_STEPS: u32 = 200_000;
 /// Sees a run from within. Statements and expressions are the program's own, so their addresses
 /// tell them apart.
 pub trait Observer {
+    /// Whether [`Self::value`] must hear of every expression; if not, simple indices take a short cut.
+    const WATCHES_VALUES: bool = true;
     fn statement(&mut self, _stmt: &Stmt) {}
     /// `values` holds one component of every lane, then the next; only `lanes` are meaningful.
     fn value(&mut self, _expr: &Expr, _values: &[u64], _lanes: &[u32]) {}
     fn access(&mut self, _memory: MemoryId, _index: u32, _invocation: u32, _writes: bool) {}
 }
 
-impl Observer for () {}
+impl Observer for () {
+    const WATCHES_VALUES: bool = false;
+}
 
 /// The final words of each [`Space::Storage`] memory that is no view, in order.
 pub type Results = Vec<Vec<u32>>;
