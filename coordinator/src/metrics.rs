@@ -114,8 +114,8 @@ fn gauges(registry: &Registry, survey: &Survey) -> prometheus::Result<()> {
     }
 
     let set = gauge("backlog", "Work on findings that waits.", &["work"])?;
-    set(&["reduction"], survey.backlog.reductions.into());
-    set(&["check"], survey.backlog.checks.into());
+    set(&["reduction"], survey.census.unreduced);
+    set(&["check"], survey.checks);
     let set = gauge("webhook_waiting", "Notices not yet delivered.", &[])?;
     set(&[], survey.webhook.waiting);
     Ok(())

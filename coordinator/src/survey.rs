@@ -1,8 +1,6 @@
 //! The whole farm at one moment, as the dashboard and the metrics show it.
 
-use proto::{
-    Backlog, BacklogRequest, Campaign, CampaignState, Coverage, Device, Nothing, Progress,
-};
+use proto::{Campaign, CampaignState, Coverage, Device, Nothing, Progress};
 
 use crate::activity::{Condition, Presence, Visit};
 use crate::findings::Census;
@@ -16,7 +14,8 @@ pub(crate) struct Survey {
     pub kinds: Vec<KindTotals>,
     pub agents: Vec<Visit>,
     pub census: Census,
-    pub backlog: Backlog,
+    /// Findings that wait to be run on a kind that is there.
+    pub checks: u64,
     pub webhook: Health,
 }
 
@@ -41,7 +40,6 @@ impl Farm {
     pub(crate) fn survey(&self) -> Result<Survey> {
         let views = self.list_campaigns(Nothing {})?.campaigns.into_iter();
         let campaigns: Vec<_> = views.filter_map(|view| view.campaign).collect();
-        let backlog = self.get_backlog(BacklogRequest::default())?;
         let state = &mut *self.state()?;
         let kinds = state.kinds.iter().map(|(kind, device)| KindTotals {
             device: device.clone(),
@@ -59,12 +57,15 @@ impl Farm {
             sum.hits += done.hits;
             sum.worker_seconds += done.worker_seconds;
         }
+        let (fleet, findings) = (&state.fleet, &state.findings);
+        let present = fleet.kinds(None).into_iter();
+        let checks = present.map(|kind| findings.due(kind).count() as u64).sum();
         Ok(Survey {
             campaigns,
             kinds,
             agents: state.activity.roster.visits(&mut state.fleet),
             census: state.findings.census(),
-            backlog,
+            checks,
             webhook: state.outbox.health(),
         })
     }

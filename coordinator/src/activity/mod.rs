@@ -65,6 +65,7 @@ impl Activity {
             let failure = match &trial.found {
                 Some(Found::Hit(hit)) => Some(hit.kind()),
                 Some(Found::Known(id)) => findings.failure_of(id),
+                Some(Found::Fatal(_)) => Some(FailureKind::Crash),
                 None => None,
             };
             tally.cases += 1;

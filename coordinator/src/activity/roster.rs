@@ -15,7 +15,6 @@ const MEMORY_SECONDS: f64 = 30.0;
 const STALL: u32 = 20;
 const REMEMBERED: Duration = Duration::from_secs(3 * 86_400);
 const MAX_GONE: usize = 2000;
-const MAX_NAME_CHARS: usize = 100;
 const MAX_TROUBLE_CHARS: usize = 300;
 
 /// The worst comes first.
@@ -91,7 +90,7 @@ pub(crate) struct Post {
     /// Cases a second.
     pub rate: f64,
     pub reported: Option<u64>,
-    /// The agent's words on its last task, if that failed.
+    /// Why it rests, or why its last task failed.
     pub trouble: String,
     /// Cases up to `reported`, each weighing less the older it is.
     recent: f64,
@@ -115,10 +114,10 @@ pub(crate) struct Roster(HashMap<u64, Visit>);
 
 impl Roster {
     /// An agent that joins again keeps its figures.
-    pub fn join(&mut self, member: &Member, name: &str) {
-        let name = match name {
+    pub fn join(&mut self, member: &Member) {
+        let name = match member.name.as_str() {
             "" => format!("agent {:08x}", member.id as u32),
-            name => name.chars().take(MAX_NAME_CHARS).collect(),
+            name => name.into(),
         };
         let old = self.0.remove(&member.id);
         let posts = member.seats.iter().enumerate().map(|(index, seat)| {
@@ -251,7 +250,6 @@ impl Roster {
                     .seats
                     .get(index)
                     .map_or(post.duty, |seat| seat.duty);
-                post.rate = post.recent() / seconds;
                 post.condition = match quiet_since {
                     _ if post.duty == Duty::Resting => Condition::Rested,
                     Some(since) if since < stalled_since => Condition::Stalled,
@@ -260,6 +258,12 @@ impl Roster {
                     None if post.recent() >= 1.0 && !agent.leases.is_empty() => Condition::Working,
                     None => Condition::Idle,
                 };
+                if let Some(why) = agent.troubles.get(index).filter(|why| !why.is_empty()) {
+                    post.trouble = why.clone();
+                }
+                if post.condition == Condition::Working {
+                    post.rate = post.recent() / seconds;
+                }
             }
         }
         visits.sort_by_cached_key(|visit| {

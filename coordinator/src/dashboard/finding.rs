@@ -37,6 +37,8 @@ struct Finding {
     rows: Vec<(Device, Standing)>,
     /// Only those in which a version made a difference.
     histories: Vec<History>,
+    /// By variant.
+    found_on: Vec<String>,
     files: Vec<String>,
 }
 
@@ -91,6 +93,16 @@ impl Finding {
             .filter_map(|row| row.device.zip(row.standing));
         let mut histories = view.histories;
         histories.retain(|it| it.last_good.is_some() || it.fixed_in.is_some());
+        let found_on = {
+            let kinds = &farm.state()?.kinds;
+            let origins = finding
+                .variants
+                .iter()
+                .map(|it| it.origin.unwrap_or_default());
+            origins
+                .map(|it| kinds.device(it.kind).to_string())
+                .collect()
+        };
         Ok(Self {
             frame: Frame::new(Section::Findings, role),
             summary: view.summary.unwrap_or_default(),
@@ -103,6 +115,7 @@ impl Finding {
             twin,
             rows: rows.collect(),
             histories,
+            found_on,
             files: files.into_iter().map(|file| file.name).collect(),
             finding,
             reproducer,

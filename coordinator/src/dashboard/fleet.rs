@@ -108,10 +108,10 @@ fn coverage(kinds: &[&KindTotals]) -> Vec<(String, Vec<Tested>)> {
     });
     let features = Feature::ALL.iter().map(|&feature| {
         let cell = |kind: &&KindTotals| {
-            tested(
-                kind.coverage.features.get(feature.name()),
-                offers(&kind.device, feature),
-            )
+            let is_vulkan = kind.device.backend() == Backend::Vulkan;
+            let cases = kind.coverage.features.get(feature.name());
+            // A seed's Vulkan features leave no trace in its WGSL.
+            tested(cases.filter(|_| is_vulkan), offers(&kind.device, feature))
         };
         (feature.name().into(), kinds.iter().map(cell).collect())
     });

@@ -56,6 +56,7 @@ struct Tile {
 
 struct CampaignRow {
     record: Campaign,
+    name: String,
     families: String,
     hits: u64,
     /// Absent with no budget.
@@ -162,7 +163,7 @@ fn tiles(survey: &Survey) -> [Tile; 4] {
             href: "/fleet",
             label: "Devices at work",
             value: words::number(survey.count_devices(Condition::Working)),
-            detail: format!("{agents}, {idle} idle"),
+            detail: format!("{idle} idle, on {agents}"),
         },
         Tile {
             href: "/findings?sort=newest",
@@ -208,6 +209,7 @@ impl CampaignRow {
             .max_by(|a, b| a.0.total_cmp(&b.0));
         let nearest = nearest.map(|(share, budget)| (share.min(1.0), budget));
         Self {
+            name: plan.name,
             families: match families.is_empty() {
                 true => "all families".into(),
                 false => families.join(", "),

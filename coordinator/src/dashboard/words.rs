@@ -45,6 +45,7 @@ pub fn percent(share: f64) -> String {
 
 pub fn span(seconds: f64) -> String {
     match seconds {
+        ..0.9995 => format!("{:.0} ms", seconds * 1000.0),
         ..9.95 => format!("{} s", brief((seconds * 10.0).round() / 10.0)),
         ..99.5 => format!("{seconds:.0} s"),
         ..5970.0 => format!("{:.0} min", seconds / 60.0),

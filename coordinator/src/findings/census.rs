@@ -15,6 +15,8 @@ pub(crate) struct Census {
     counts: HashMap<(State, Blame), u64>,
     /// When each reduced finding was first hit, in no order.
     pub births: Vec<u64>,
+    /// Cases that wait to be reduced.
+    pub unreduced: u64,
 }
 
 impl Census {
@@ -41,8 +43,10 @@ impl Findings {
         for finding in self.all.values() {
             let key = (finding.state(), finding.blame());
             *census.counts.entry(key).or_default() += 1;
-            if finding.provisional.is_none() {
-                census.births.push(finding.first_seen);
+            match &finding.provisional {
+                None => census.births.push(finding.first_seen),
+                Some(_) if finding.state() == State::Ignored => {}
+                Some(held) => census.unreduced += held.pending.len() as u64,
             }
         }
         census

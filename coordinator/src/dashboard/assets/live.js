@@ -12,7 +12,10 @@ const CLOCKS = {
 
 const toggle = /** @type {HTMLButtonElement} */ (document.getElementById("live"));
 const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
+const sending = new Set();
 let paused = false;
+/** Counts refreshes, so that a late answer does not replace a newer one. */
+let turns = 0;
 
 /** The server knows only UTC. @param {Document} page */
 function localise(page) {
@@ -24,9 +27,9 @@ function localise(page) {
   }
 }
 
-/** @param {"Live" | "Paused" | "Offline"} state @param {string} [problem] */
-function show(state, problem = "") {
-  toggle.textContent = toggle.dataset.state = state;
+/** @param {string} problem */
+function show(problem) {
+  toggle.textContent = toggle.dataset.state = problem ? "Offline" : paused ? "Paused" : "Live";
   if (offline.textContent !== problem) offline.textContent = problem;
 }
 
@@ -44,64 +47,62 @@ function apply(page) {
   }
 }
 
+/** @param {Response} response */
+async function read(response) {
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const problem = page.getElementById("problem")?.textContent ?? `The coordinator answers ${response.status}.`;
+  return { page, problem };
+}
+
 async function refresh() {
+  const turn = ++turns;
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (paused) return;
-    if (response.ok) {
-      apply(page);
-      show("Live");
-    } else if (response.status === 401) {
-      show("Offline", "You are signed out, so this page no longer updates. Reload it to sign in.");
-    } else {
-      show("Offline", page.getElementById("problem")?.textContent ?? `The coordinator answers ${response.status}.`);
-    }
+    const { page, problem } = await read(response);
+    if (turn !== turns) return;
+    if (response.ok) apply(page);
+    if (response.status === 401) show("You are signed out, so this page no longer updates. Reload it to sign in.");
+    else show(response.ok ? "" : problem);
   } catch {
-    show("Offline", "The coordinator does not answer. This page shows what it last knew.");
+    show("The coordinator does not answer. This page shows what it last knew.");
   }
 }
 
-/** Sends an action, and keeps what was typed if it is refused. @param {HTMLFormElement} form */
-async function send(form) {
-  const output = /** @type {HTMLOutputElement} */ (form.querySelector("output"));
+/**
+ * Sends an action, and keeps what was typed if it is refused.
+ * @param {HTMLFormElement} form
+ * @param {HTMLOutputElement} output
+ */
+async function send(form, output) {
+  /** @param {"good" | "bad"} className @param {string} textContent */
+  const tell = (className, textContent) => Object.assign(output, { className, textContent });
   const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
-  output.textContent = "";
   try {
     const response = await fetch(form.action, { method: "POST", body });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    output.className = response.ok ? "good" : "bad";
-    if (!response.ok) {
-      output.textContent = page.getElementById("problem")?.textContent ?? `Refused (${response.status}).`;
-      return;
-    }
+    if (!response.ok) return void tell("bad", (await read(response)).problem);
     form.removeAttribute("data-touched");
-    await refreshNow(page, response.url);
+    await refresh();
     form.reset();
-    output.className = "good";
-    output.textContent = form.dataset.done ?? "";
+    tell("good", form.dataset.done ?? "");
   } catch {
-    output.className = "bad";
-    output.textContent = "The coordinator does not answer. Try again.";
+    tell("bad", "The coordinator does not answer. Try again.");
   }
-}
-
-/** @param {Document} page @param {string} url */
-async function refreshNow(page, url) {
-  if (new URL(url).search === location.search) apply(page);
-  else await refresh();
 }
 
 document.addEventListener("input", ({ target }) => {
-  if (target instanceof Element) target.closest("form")?.setAttribute("data-touched", "");
+  const form = target instanceof Element ? target.closest("form") : null;
+  form?.setAttribute("data-touched", "");
+  form?.querySelector("output")?.replaceChildren();
 });
 
 document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form instanceof HTMLFormElement && form.querySelector("output")) {
-    event.preventDefault();
-    void send(form);
-  }
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  const output = form.querySelector("output");
+  if (!output) return;
+  event.preventDefault();
+  if (sending.has(form)) return;
+  sending.add(form);
+  void send(form, output).finally(() => sending.delete(form));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -115,7 +116,7 @@ document.addEventListener("keydown", (event) => {
 
 toggle.addEventListener("click", () => {
   paused = !paused;
-  show(paused ? "Paused" : "Live");
+  show("");
 });
 
 localise(document);

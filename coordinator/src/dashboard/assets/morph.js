@@ -1,6 +1,7 @@
 /**
  * Makes `shown` look like `fresh` by changing only what differs, so that focus, selection and
- * scrolling stay. Children with an ID keep their identity when they move. Forms are the user's.
+ * scrolling stay. Children with an ID keep their identity when they move. A form that the user
+ * has touched stays as it is.
  * @param {Node} shown
  * @param {Node} fresh
  */
@@ -9,7 +10,7 @@ export function morph(shown, fresh) {
     if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
     return;
   }
-  if (shown.isEqualNode(fresh) || shown.hasAttribute("data-touched")) return;
+  if (shown.isEqualNode(fresh) || shown.matches("form[data-touched], output")) return;
   copyAttributes(shown, fresh);
 
   const wanted = [...fresh.childNodes];
