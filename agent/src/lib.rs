@@ -3,4 +3,4 @@
 pub mod lab;
 mod service;
 
-pub use service::{Agent, Config, Error, Event};
+pub use service::{Agent, Config, Error, Event, describe, wire_backend, wire_histogram, wire_hit};

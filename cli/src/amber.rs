@@ -1,5 +1,6 @@
 //! `shaderfarm amber`.
 
+mod fleet;
 mod junit;
 mod results;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use gpu::{Backend, Launcher};
 
 use crate::Exit;
+use crate::connect::{Hosting, Place};
 use crate::options::{Selection, Workers};
 use crate::output::Format;
 use results::Results;
@@ -27,6 +29,8 @@ pub struct Args {
     selection: Selection,
     #[command(flatten)]
     workers: Workers,
+    #[command(flatten)]
+    place: Place,
 }
 
 pub fn run(mut args: Args, format: Format) -> Result<Exit> {
@@ -44,7 +48,26 @@ pub fn run(mut args: Args, format: Format) -> Result<Exit> {
         File::create(path).with_context(|| format!("cannot write {}", path.display()))
     });
     let junit = junit.transpose()?;
-    let results = run_here(&mut args, &files)?;
+    ensure!(
+        args.selection
+            .backends
+            .iter()
+            .all(|&backend| backend == Backend::Vulkan),
+        "Amber files run on Vulkan only; leave --backend out"
+    );
+    let (devices, reports) = match args.place.is_remote() {
+        true => run_on_fleet(&args, &files)?,
+        false => run_here(&mut args, &files)?,
+    };
+    let files = files
+        .iter()
+        .map(|file| file.display().to_string())
+        .collect();
+    let results = Results {
+        files,
+        devices,
+        reports,
+    };
     if let Some(mut file) = junit {
         file.write_all(junit::xml(&results).as_bytes())
             .context("cannot write the JUnit file")?;
@@ -53,17 +76,27 @@ pub fn run(mut args: Args, format: Format) -> Result<Exit> {
     Ok(results.exit())
 }
 
-fn run_here(args: &mut Args, files: &[PathBuf]) -> Result<Results> {
+/// The devices, and the reports by file and device.
+type Table = (Vec<String>, Vec<Vec<amber::Report>>);
+
+fn run_on_fleet(args: &Args, files: &[PathBuf]) -> Result<Table> {
+    ensure!(
+        args.selection.drivers.is_empty(),
+        "--driver names a driver on this machine; with --coordinator, give --device"
+    );
+    args.place.with(Hosting::Never, async |connection| {
+        let kinds = fleet::kinds(connection, &args.selection.selectors).await?;
+        let ids = kinds.keys().copied().collect();
+        let reports =
+            fleet::run_all(connection, amber::load(files), ids, args.workers.timeout).await?;
+        Ok((kinds.values().map(ToString::to_string).collect(), reports))
+    })
+}
+
+fn run_here(args: &mut Args, files: &[PathBuf]) -> Result<Table> {
     let Args {
         selection, workers, ..
     } = args;
-    ensure!(
-        selection
-            .backends
-            .iter()
-            .all(|&backend| backend == Backend::Vulkan),
-        "Amber files run on Vulkan only; leave --backend out"
-    );
     selection.backends = vec![Backend::Vulkan];
     let launcher = Launcher::current_exe()?;
     let (selected, scripts) = std::thread::scope(|scope| {
@@ -77,18 +110,12 @@ fn run_here(args: &mut Args, files: &[PathBuf]) -> Result<Results> {
         .into_iter()
         .map(|selected| selected.device)
         .collect();
-    Ok(Results {
-        reports: amber::run_all(
-            &scripts,
-            &launcher,
-            &devices,
-            workers.jobs().try_into()?,
-            workers.timeout,
-        ),
-        files: files
-            .iter()
-            .map(|file| file.display().to_string())
-            .collect(),
-        devices: devices.iter().map(ToString::to_string).collect(),
-    })
+    let reports = amber::run_all(
+        &scripts,
+        &launcher,
+        &devices,
+        workers.jobs().try_into()?,
+        workers.timeout,
+    );
+    Ok((devices.iter().map(ToString::to_string).collect(), reports))
 }

@@ -1,5 +1,6 @@
 //! `shaderfarm campaign`, and what `run` shares with it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use proto::{
 use serde_json::{Value, json};
 
 use crate::Exit;
+use crate::campaign_file::CampaignFile;
 use crate::connect::{Connection, Hosting, Place};
 use crate::generate::Programs;
 use crate::options;
@@ -40,7 +42,66 @@ impl Budget {
             first_seed: self.seed,
             cases: self.cases,
             seconds: self.duration.map(|time| time.as_secs_f64()),
-            agent: None,
+            ..Plan::default()
+        })
+    }
+}
+
+#[derive(clap::Args)]
+struct Start {
+    /// A campaign in TOML, whose keys the options override
+    #[arg(value_name = "FILE.toml")]
+    file: Option<PathBuf>,
+    /// Return when it is over, not at once
+    #[arg(long)]
+    wait: bool,
+    /// What to call it
+    #[arg(long)]
+    name: Option<String>,
+    /// Its share of a device's time beside other campaigns, from 1 to 100 [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    priority: Option<u32>,
+    /// Only these devices, by part of their vendor, name, driver or version
+    #[arg(long = "device", value_name = "SELECTOR")]
+    devices: Vec<String>,
+    /// Only these back ends: vulkan, wgpu or browser
+    #[arg(long = "backend", value_name = "BACKEND")]
+    backends: Vec<gpu::Backend>,
+    #[command(flatten)]
+    budget: Budget,
+}
+
+fn either<T>(options: Vec<T>, file: Vec<T>) -> Vec<T> {
+    if options.is_empty() { file } else { options }
+}
+
+impl Start {
+    fn plan(mut self) -> Result<Plan> {
+        let file = self
+            .file
+            .as_deref()
+            .map(CampaignFile::read)
+            .transpose()?
+            .unwrap_or_default();
+        let given = self.budget.programs;
+        self.budget.programs = Programs {
+            families: either(given.families, file.families),
+            statements: given.statements.or(file.statements),
+            portable: given.portable || file.portable,
+        };
+        let plan = self.budget.plan()?;
+        let backends = either(self.backends, file.backends).into_iter();
+        Ok(Plan {
+            first_seed: plan.first_seed.or(file.seed),
+            cases: plan.cases.or(file.cases),
+            seconds: plan.seconds.or(file.duration),
+            name: self.name.or(file.name).unwrap_or_default(),
+            priority: self.priority.or(file.priority).unwrap_or(1),
+            devices: either(self.devices, file.devices),
+            backends: backends
+                .map(|backend| agent::wire_backend(backend).into())
+                .collect(),
+            ..plan
         })
     }
 }
@@ -56,13 +117,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Start a campaign for the coordinator's agents
-    Start {
-        /// Return when it is over, not at once
-        #[arg(long)]
-        wait: bool,
-        #[command(flatten)]
-        budget: Budget,
-    },
+    Start(Start),
     /// List campaigns
     List,
     /// Hand out no more seeds for now
@@ -74,7 +129,7 @@ enum Command {
 }
 
 pub fn run(args: Args, format: Format) -> Result<Exit> {
-    let waits = matches!(args.command, Command::Start { wait: true, .. });
+    let waits = matches!(args.command, Command::Start(Start { wait: true, .. }));
     let hosting = if waits {
         Hosting::Never
     } else {
@@ -85,7 +140,7 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             call!(connection, steer_campaign, SteerRequest { id, state: state.into() })
         };
         let view = match args.command {
-            Command::Start { budget, wait } => start(connection, budget.plan()?, wait).await?,
+            Command::Start(options) => start(connection, options.plan()?, waits).await?,
             Command::List => return list(&call!(connection, list_campaigns, Nothing {})?.campaigns, format),
             Command::Pause { id } => steer(id, CampaignState::Paused).await?,
             Command::Resume { id } => steer(id, CampaignState::Running).await?,
@@ -99,7 +154,7 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
         if figures.campaign.cases > 0 {
             figures.print();
         } else if figures.devices.is_empty() && !figures.campaign.state().is_over() {
-            say!("It waits for a coordinator with an agent: `shaderfarm coordinator`, `shaderfarm agent`.");
+            say!("It waits for a coordinator with an agent that has such a device: `shaderfarm coordinator`, `shaderfarm agent`.");
         }
         Ok(())
     })?;
@@ -134,11 +189,22 @@ fn list(views: &[CampaignView], format: Format) -> Result<()> {
             words::date(campaign.created_at),
             plan.first_seed().to_string(),
             figures.total(|progress| progress.hits).to_string(),
+            plan.priority.max(1).to_string(),
             headway(campaign),
+            plan.name.clone(),
         ]
     };
     output::table(
-        &["ID", "STATE", "STARTED", "FIRST SEED", "HITS", "PROGRESS"],
+        &[
+            "ID",
+            "STATE",
+            "STARTED",
+            "FIRST SEED",
+            "HITS",
+            "PRIORITY",
+            "PROGRESS",
+            "NAME",
+        ],
         all.iter().map(row),
     );
     Ok(())
@@ -210,6 +276,7 @@ impl Figures {
                 "device": words::device_json(device),
                 "cases": progress.cases,
                 "dispatches": progress.dispatches,
+                "seeds": progress.done.iter().map(|seeds| [seeds.start, seeds.end]).collect::<Vec<_>>(),
                 "hits": progress.hits,
                 "skipped": progress.skipped,
                 "inconclusive": progress.inconclusive,
@@ -222,6 +289,8 @@ impl Figures {
         json!({
             "id": campaign.id,
             "state": campaign.state().to_string(),
+            "name": plan.name,
+            "priority": plan.priority.max(1),
             "first_seed": plan.first_seed(),
             "cases": campaign.cases,
             "dispatches": self.total(|progress| progress.dispatches),

@@ -98,6 +98,21 @@ impl Place {
         self.coordinator.is_some()
     }
 
+    /// Nothing for a remote coordinator.
+    pub fn store(&self) -> Result<Option<PathBuf>> {
+        (!self.is_remote()).then(|| self.store.path()).transpose()
+    }
+
+    /// For a command that would otherwise succeed on a mistyped store, which it creates.
+    pub fn require_store(&self) -> Result<()> {
+        match self.store()? {
+            Some(path) if !Store::exists(&path) => {
+                bail!("there is no store {}; check --store", path.display())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// These options again, for a command that the user can paste.
     pub fn repeated(&self) -> String {
         let Some(url) = &self.coordinator else {
@@ -173,6 +188,7 @@ impl Place {
                 access,
                 server,
                 follower: Some(follower),
+                store: self.store()?,
             });
         };
         let read = |file: &PathBuf| {
@@ -190,6 +206,7 @@ impl Place {
             access: watch::channel(access).1,
             server,
             follower: None,
+            store: self.store()?,
         })
     }
 }
@@ -248,6 +265,8 @@ async fn follow(
 }
 
 pub struct Connection {
+    /// Nothing for a remote coordinator.
+    pub store: Option<PathBuf>,
     pub access: watch::Receiver<Access>,
     server: Arc<Mutex<Option<Server>>>,
     follower: Option<JoinHandle<()>>,

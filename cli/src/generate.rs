@@ -34,13 +34,13 @@ pub struct Args {
 pub struct Programs {
     /// barrier, atomic, stress, subgroup, scalar or, in a campaign, litmus [default: a mix of all]
     #[arg(long = "family", value_name = "NAME")]
-    families: Vec<Family>,
+    pub families: Vec<Family>,
     /// About this many statements in each program [default: drawn from the seed]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Settings::MAX_STATEMENTS)))]
-    statements: Option<u32>,
+    pub statements: Option<u32>,
     /// Only what WebGPU can run too
     #[arg(long)]
-    portable: bool,
+    pub portable: bool,
 }
 
 impl Programs {

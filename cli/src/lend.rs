@@ -1,16 +1,20 @@
 //! `shaderfarm agent`, and the agent inside other commands.
 
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent::{Agent, Config};
-use anyhow::Result;
+use anyhow::{Context, Result};
+use coordinator::{Identity, Listener, host_name};
 use gpu::{Backend, Launcher, Link};
 use proto::Duty;
 
 use crate::Exit;
-use crate::connect::{Connection, Hosting, Interrupt, Place};
+use crate::connect::{Connection, Hosting, Interrupt, Place, block_on};
 use crate::options::{Selected, Selection, Workers};
+use crate::serve::{Certificate, address};
 use crate::words;
 
 /// This machine's part of the farm.
@@ -20,21 +24,70 @@ pub struct Machine {
     selection: Selection,
     #[command(flatten)]
     workers: Workers,
-    /// Print a link, and test each browser that opens it, in place of headless Chromium
-    #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "0", help_heading = "Devices")]
-    browser_link: Option<u16>,
+    /// Print a link, and test each browser that opens it, in place of headless Chromium. A port is
+    /// on loopback; an address such as 0.0.0.0:8443 serves phones and other machines over HTTPS
+    #[arg(long, value_name = "PORT|ADDR", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "0", value_parser = link_address, help_heading = "Devices")]
+    browser_link: Option<SocketAddr>,
+    #[command(flatten, next_help_heading = "Devices")]
+    certificate: Certificate,
+    /// This machine's name in the fleet [default: its host name]
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "SHADERFARM_NAME",
+        help_heading = "Workers"
+    )]
+    name: Option<String>,
+    /// Where unacknowledged findings and notes of running cases are kept [default: in the store, or
+    /// with --coordinator in your data directory]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "SHADERFARM_STATE",
+        help_heading = "Workers"
+    )]
+    state: Option<PathBuf>,
+}
+
+fn link_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_or_else(
+        |_| address(text),
+        |port| Ok((Ipv4Addr::LOCALHOST, port).into()),
+    )
+}
+
+/// A cluster's machines may share one home.
+fn default_state() -> Result<PathBuf> {
+    let data = dirs::data_local_dir().context("you have no data directory; give --state")?;
+    Ok(data.join("shaderfarm-agent").join(host_name()))
 }
 
 impl Machine {
+    fn link(&self, address: SocketAddr) -> Result<Link> {
+        let identity = match self.certificate.load()? {
+            Some(own) => own,
+            None if address.ip().is_loopback() => return Ok(Link::on_loopback(address.port())?),
+            None => Identity::kept_in(&self.state.clone().map_or_else(default_state, Ok)?)?,
+        };
+        block_on(async {
+            let listener = Listener::bind(address, Some(identity))?;
+            let (link, routes) = Link::at(&listener.public_url())?;
+            tokio::spawn(async {
+                let (_open, closing) = tokio::sync::watch::channel(false);
+                listener.serve(routes, closing).await
+            });
+            Ok(link)
+        })
+    }
+
     /// An agent that reduces, and runs only the campaigns that name it.
     pub fn config(&self) -> Result<Config> {
         let launcher = Launcher::current_exe()?;
         let browsers = self
             .browser_link
-            .map(Link::on_loopback)
-            .transpose()?
-            .map(Arc::new);
+            .map(|address| self.link(address).map(Arc::new))
+            .transpose()?;
         let mut selection = self.selection.clone();
         if browsers.is_some() {
             selection
@@ -70,6 +123,9 @@ impl Machine {
             }
         }
         Ok(Config {
+            name: self.name.clone().unwrap_or_else(host_name),
+            // `lend` knows the default.
+            state: self.state.clone().unwrap_or_default(),
             devices,
             drivers: selection.drivers,
             browsers,
@@ -96,9 +152,13 @@ pub fn introduce(config: &Config) {
 /// Lends the devices while `work` runs. Gives nothing back if the user interrupts it.
 pub async fn lend<T>(
     connection: &Connection,
-    config: Config,
+    mut config: Config,
     work: impl AsyncFnOnce(&Agent) -> Result<T>,
 ) -> Result<Option<T>> {
+    if config.state.as_os_str().is_empty() {
+        let in_store = connection.store.as_ref().map(|store| store.join("agent"));
+        config.state = in_store.map_or_else(default_state, Ok)?;
+    }
     let agent = Agent::join(connection.access.clone(), config, |event| note!("{event}")).await?;
     let mut interrupt = Interrupt::catch()?;
     let result = tokio::select! {

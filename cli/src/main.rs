@@ -8,10 +8,12 @@ mod connect;
 mod amber;
 mod benchmark;
 mod campaign;
+mod campaign_file;
 mod dashboard;
 mod devices;
 mod export;
 mod findings;
+mod fleet;
 mod generate;
 mod latency;
 mod lend;
@@ -23,6 +25,7 @@ mod options;
 mod run;
 mod sensitivity;
 mod serve;
+mod store;
 mod token;
 mod words;
 
@@ -65,6 +68,10 @@ enum Command {
     Agent(lend::Args),
     /// Start and steer campaigns for a coordinator's agents
     Campaign(campaign::Args),
+    /// List a coordinator's agents and their devices
+    Fleet(connect::Place),
+    /// Back up or restore a store, while it is in use too
+    Store(store::Args),
     /// Create, list and revoke a coordinator's tokens
     Token(token::Args),
     /// Run AmberScript files
@@ -96,6 +103,8 @@ impl Command {
             Self::Coordinator(args) => serve::run(args, format),
             Self::Agent(args) => lend::run(args),
             Self::Campaign(args) => campaign::run(args, format),
+            Self::Fleet(place) => fleet::run(place, format),
+            Self::Store(args) => store::run(args, format),
             Self::Token(args) => token::run(args, format),
             Self::Benchmark(args) => benchmark::run(args, format),
             Self::Generate(args) => generate::run(args, format),

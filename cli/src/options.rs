@@ -11,7 +11,7 @@ use gpu::{Backend, Device, Discovery, Launcher};
 pub struct Selection {
     /// Only these devices, by index, vendor or name
     #[arg(long = "device", value_name = "SELECTOR")]
-    selectors: Vec<String>,
+    pub selectors: Vec<String>,
     /// Only these Vulkan drivers [default: VK_DRIVER_FILES, else all installed]
     #[arg(long = "driver", value_name = "ICD.json")]
     pub drivers: Vec<PathBuf>,
@@ -31,8 +31,14 @@ pub struct Selected {
 impl Selection {
     /// The options with which another shaderfarm process numbers the devices alike.
     pub fn discovery_arguments(&self) -> Vec<std::ffi::OsString> {
-        let drivers = self.drivers.iter().flat_map(|driver| ["--driver".into(), driver.into()]);
-        let backends = self.backends.iter().map(|backend| format!("--backend={backend}").into());
+        let drivers = self
+            .drivers
+            .iter()
+            .flat_map(|driver| ["--driver".into(), driver.into()]);
+        let backends = self
+            .backends
+            .iter()
+            .map(|backend| format!("--backend={backend}").into());
         drivers.chain(backends).collect()
     }
 
@@ -79,19 +85,7 @@ fn selects(selector: &str, index: usize, device: &Device) -> bool {
     if selector.parse::<usize>().is_ok_and(|number| number < 100) {
         return selector.parse() == Ok(index);
     }
-    let Device {
-        vendor,
-        name,
-        driver,
-        driver_version,
-        ..
-    } = device;
-    fold(&format!("{vendor} {name} {driver} {driver_version}")).contains(&fold(selector))
-}
-
-/// Lower case, with Mesa's two names for its software driver made one.
-pub fn fold(name: &str) -> String {
-    name.trim().to_lowercase().replace("lavapipe", "llvmpipe")
+    agent::describe(device).matches(selector)
 }
 
 #[derive(clap::Args)]

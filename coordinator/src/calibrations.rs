@@ -20,11 +20,11 @@ impl Farm {
         let device = new.device.unwrap_or_default();
         require!(!device.name.is_empty(), "a calibration needs a device");
         if !new.tuning.is_empty() {
-            serde_json::from_str::<generator::litmus::Tuning>(&new.tuning)
+            serde_json::from_str::<generator::litmus::Profile>(&new.tuning)
                 .map_err(|error| Error::Invalid(format!("the tuning is wrong: {error}")))?;
         }
         self.durably(|state| {
-            let kind = state.kinds.register(&device, &mut state.store);
+            let kind = state.kinds.register(&device, &mut state.store)?;
             let mut kept: Calibration = state.store.get(Table::Calibration, kind)?;
             kept.device = Some(device);
             if !new.tuning.is_empty() {
@@ -63,11 +63,13 @@ impl Farm {
         };
         self.durably(|state| {
             let origin = Origin {
-                kind: state.kinds.register(&device, &mut state.store),
+                kind: state.kinds.register(&device, &mut state.store)?,
                 ..Origin::default()
             };
             let at = crate::now();
-            state.findings.add_hit(hit, origin, &mut state.store);
+            state
+                .findings
+                .add_hit(hit, origin, &state.kinds, &mut state.store);
             Ok(Receipt { at })
         })
     }

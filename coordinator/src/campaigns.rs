@@ -1,6 +1,6 @@
 //! The store's campaigns, and which of them an agent works for next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use proto::{CampaignState, Duty, Plan, SearchTask};
@@ -12,13 +12,15 @@ use crate::store::Table;
 use crate::{Error, Result, Store, now};
 
 const NEXT_SEED: &str = "next-seed";
+const MAX_PRIORITY: u32 = 100;
+const MAX_LIVE: usize = 256;
 
 pub(crate) struct Campaigns {
     all: BTreeMap<u64, Campaign>,
     next_seed: u64,
     patience: Duration,
-    /// Counts leases, so that campaigns take turns.
-    turn: u64,
+    /// By kind, the turn at which it last leased seeds. See [`Campaign::turn`].
+    clocks: HashMap<u32, f64>,
 }
 
 impl Campaigns {
@@ -32,7 +34,7 @@ impl Campaigns {
                 .collect(),
             next_seed: store.get(Table::Meta, NEXT_SEED)?,
             patience,
-            turn: 0,
+            clocks: HashMap::new(),
         })
     }
 
@@ -58,7 +60,25 @@ impl Campaigns {
                 .is_none_or(|seconds| Duration::try_from_secs_f64(seconds).is_ok()),
             "the campaign's duration is not a time"
         );
-        let frontier = *plan.first_seed.get_or_insert(self.next_seed);
+        require!(
+            plan.priority <= MAX_PRIORITY,
+            "a campaign's priority is from 1 to {MAX_PRIORITY}"
+        );
+        require!(
+            plan.devices.len() <= 64
+                && plan
+                    .devices
+                    .iter()
+                    .chain([&plan.name])
+                    .all(|text| text.len() <= 200),
+            "a campaign has at most 64 device selectors, and they and its name at most 200 bytes each"
+        );
+        require!(
+            self.live().count() < MAX_LIVE,
+            "at most {MAX_LIVE} campaigns can run or pause at once; stop one"
+        );
+        let next_seed = self.next_seed(&plan);
+        let frontier = *plan.first_seed.get_or_insert(next_seed);
         require!(
             frontier.checked_add(plan.cases.unwrap_or(1)).is_some(),
             "seeds end at {}; give a smaller --seed or fewer --cases",
@@ -85,6 +105,20 @@ impl Campaigns {
         campaign.changed = true;
         self.all.insert(id, campaign);
         Ok(id)
+    }
+
+    /// A campaign keeps clear of the seeds that a live one with the same programs may yet reach.
+    fn next_seed(&self, plan: &Plan) -> u64 {
+        const SPAN: u64 = 1_000_000_000_000;
+        let rivals = self.iter().filter(|other| {
+            let theirs = other.plan();
+            !other.state().is_over() && theirs.agent.is_none() && theirs.settings == plan.settings
+        });
+        let beyond =
+            rivals.map(|other| (other.plan().first_seed() / SPAN + 1).saturating_mul(SPAN));
+        beyond
+            .filter(|&seed| seed < u64::MAX / 2)
+            .fold(self.next_seed, u64::max)
     }
 
     pub fn get(&mut self, id: u64) -> Result<&mut Campaign> {
@@ -139,17 +173,17 @@ impl Campaigns {
         seeds: u64,
         kinds: &Kinds,
     ) -> Option<SearchTask> {
-        self.turn += 1;
-        let turn = self.turn;
+        let clock = self.clocks.get(&kind).copied().unwrap_or(0.0);
         let mut open: Vec<_> = self
             .live()
             .filter(|campaign| campaign.takes(member))
             .collect();
-        open.sort_by_key(|campaign| campaign.last_turn);
-        open.into_iter().find_map(|campaign| {
-            let task = campaign.lease(kind, seeds, kinds)?;
-            campaign.last_turn = turn;
-            Some(task)
-        })
+        open.sort_by(|a, b| a.turn(kind, clock).total_cmp(&b.turn(kind, clock)));
+        let (turn, task) = open.into_iter().find_map(|campaign| {
+            let turn = campaign.turn(kind, clock);
+            Some((turn, campaign.lease(kind, seeds, turn, kinds)?))
+        })?;
+        self.clocks.insert(kind, turn.max(clock));
+        Some(task)
     }
 }

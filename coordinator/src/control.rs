@@ -1,9 +1,12 @@
 //! What people ask of the farm.
 
+use std::collections::HashSet;
+
 use proto::{
-    Acknowledged, Backlog, BacklogRequest, Bundle, CampaignId, CampaignList, CampaignState,
-    CampaignView, File, FindingId, FindingIds, FindingList, FindingView, MarkRequest, MergeRequest,
-    Nothing, Plan, Query, RecheckRequest, SplitRequest, SteerRequest, Summary,
+    Acknowledged, AgentList, Backlog, BacklogRequest, Bundle, CampaignId, CampaignList,
+    CampaignState, CampaignView, File, FindingId, FindingIds, FindingList, FindingView,
+    MarkRequest, MergeRequest, Nothing, Plan, Query, RecheckRequest, SplitRequest, SteerRequest,
+    Summary,
 };
 
 use crate::error::require;
@@ -66,34 +69,39 @@ impl Farm {
 
     pub fn get_backlog(&self, request: BacklogRequest) -> Result<Backlog> {
         let State {
-            findings, fleet, ..
+            findings,
+            fleet,
+            kinds,
+            ..
         } = &*self.state()?;
-        let kinds = fleet.kinds(request.agent);
-        let agents = fleet.members(request.agent).count() as u32;
-        let mut backlog = Backlog {
-            agents,
-            ..Default::default()
-        };
-        for &kind in &kinds {
-            let jobs = findings.due(kind).map(|id| Job::Check {
+        let seats = fleet.seats(request.agent);
+        let mut checks = HashSet::new();
+        for kind in fleet.kinds(request.agent) {
+            checks.extend(findings.due(kind).map(|id| (id, kind)));
+        }
+        for &seat in &seats {
+            checks.extend(findings.due_as_twin(seat).map(|id| (id, seat.kind)));
+        }
+        checks.retain(|&(id, kind)| {
+            !fleet.is_given_up(&Job::Check {
                 finding: id.clone(),
                 kind,
-            });
-            backlog.checks += jobs.filter(|job| !fleet.is_given_up(job)).count() as u32;
-        }
-        for provisional in findings
-            .unreduced()
-            .filter(|held| kinds.contains(&held.kind))
-        {
-            let jobs = provisional
-                .pending
-                .iter()
-                .map(|pending| Job::Reduce { case: pending.case });
-            let cases = jobs.filter(|job| !fleet.is_given_up(job)).count() as u32;
-            backlog.reductions += cases;
-            backlog.untouched += u32::from(cases > 0 && provisional.reduced == 0);
-        }
-        Ok(backlog)
+            })
+        });
+        let (reductions, untouched) = findings.backlog(&seats, fleet, kinds);
+        Ok(Backlog {
+            checks: checks.len() as u32,
+            reductions,
+            untouched,
+            agents: fleet.members(request.agent).count() as u32,
+        })
+    }
+
+    pub fn list_agents(&self, _: Nothing) -> Result<AgentList> {
+        let state = self.state()?;
+        Ok(AgentList {
+            agents: state.fleet.views(&state.kinds),
+        })
     }
 
     pub fn list_findings(&self, query: Query) -> Result<FindingList> {

@@ -16,9 +16,9 @@ pub enum Error {
         "the store {path} has format {found:?}, which this shaderfarm cannot read; upgrade shaderfarm, or give another --store"
     )]
     Format { path: PathBuf, found: String },
-    #[error("the store failed: {0}; check that its disk has room, then start again")]
+    #[error("the store failed: {0}. Nothing that was acknowledged is lost; see that its disk has room, then start again")]
     Storage(String),
-    #[error("cannot listen on {address}: {cause}; give another --listen")]
+    #[error("cannot listen on {address}: {cause}; choose another address")]
     Listen {
         address: SocketAddr,
         cause: io::Error,

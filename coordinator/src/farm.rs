@@ -10,6 +10,7 @@ use crate::activity::{Activity, Presence};
 use crate::campaigns::Campaigns;
 use crate::findings::Findings;
 use crate::fleet::{Fleet, Kinds};
+use crate::scripts::Scripts;
 use crate::sessions::Sessions;
 use crate::webhook::Outbox;
 use crate::{Error, Result, Store};
@@ -28,6 +29,7 @@ pub(crate) struct State {
     pub fleet: Fleet,
     pub campaigns: Campaigns,
     pub findings: Findings,
+    pub scripts: Scripts,
     pub activity: Activity,
     pub outbox: Outbox,
     /// After a failed write, memory is ahead of the disk, so nothing more may be acknowledged.
@@ -46,6 +48,7 @@ impl Farm {
             findings: Findings::load(&store)?,
             activity: Activity::load(&store)?,
             outbox: Outbox::default(),
+            scripts: Scripts::default(),
             failure: None,
             store,
         };
@@ -106,13 +109,14 @@ impl Farm {
         for agent in state.fleet.silent() {
             state.dismiss(agent, Presence::Lost);
         }
+        state.scripts.expire();
         state.campaigns.advance();
         state.commit()
     }
 }
 
 impl State {
-    fn commit(&mut self) -> Result<()> {
+    pub fn commit(&mut self) -> Result<()> {
         self.campaigns.save(&mut self.store);
         self.findings.save(&mut self.store);
         self.activity.save(&mut self.store);

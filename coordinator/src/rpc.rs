@@ -6,7 +6,7 @@ use std::time::Duration;
 use proto::control_server::{Control, ControlServer};
 use proto::work_server::{Work, WorkServer};
 use proto::*;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
@@ -17,13 +17,27 @@ use crate::Farm;
 /// How long a request for work waits for some to turn up.
 const LEASE_WAIT: Duration = Duration::from_secs(1);
 
+/// More than one, so that several reports can share a wait for the disk.
+const CALLS_AT_ONCE: usize = 16;
+
 #[derive(Clone)]
 pub(crate) struct Service {
     pub farm: Arc<Farm>,
+    /// Calls wait here in order, where a thousand threads would fight over the farm's lock.
+    pub turns: Arc<Semaphore>,
     pub closing: watch::Receiver<bool>,
 }
 
 impl Service {
+    pub fn new(farm: Arc<Farm>, closing: watch::Receiver<bool>) -> Self {
+        let turns = Arc::new(Semaphore::new(CALLS_AT_ONCE));
+        Self {
+            farm,
+            turns,
+            closing,
+        }
+    }
+
     /// A caller with no valid token is turned away before its message is read.
     pub fn routes(self) -> axum::Router {
         let farm = self.farm.clone();
@@ -58,6 +72,7 @@ impl Service {
         &self,
         method: impl FnOnce(&Farm) -> crate::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
+        let _turn = self.turns.acquire().await;
         Ok(self.farm.off_thread(method).await?)
     }
 }
@@ -98,6 +113,11 @@ service! {
         Operator merge(MergeRequest) -> Summary;
         Operator split(SplitRequest) -> Summary;
         Operator recheck(RecheckRequest) -> FindingIds;
+        Viewer list_agents(Nothing) -> AgentList;
+        Operator submit_script(Script) -> Acknowledged;
+        Operator get_script_results(ScriptIds) -> ScriptResults;
+        Operator read_backup(BackupRequest) -> BackupPage;
+        Operator restore(RestoreRequest) -> Acknowledged;
         Operator create_token(TokenRequest) -> TokenText;
         Operator list_tokens(Nothing) -> TokenList;
         Operator revoke_token(TokenName) -> Token;

@@ -5,39 +5,22 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use generator::Settings;
-use proto::{CampaignState, Duty, Plan, Progress, SearchTask, SeedRange, Trial, Verdict};
-use rangemap::RangeSet;
+use proto::{CampaignState, Duty, Plan, SearchTask, SeedRange, Trial, Verdict};
 
-use crate::fleet::{Kinds, Member};
+use crate::activity::Presence;
+use crate::fleet::{Kinds, Member, QUARANTINE};
+use crate::lane::{Lane, ran};
 
 /// A kind that can run none of this many seeds takes no part.
 const TRIAL_SEEDS: u64 = 2000;
 /// Kinds that are further apart than this many seeds are not compared.
 const WINDOW: u64 = 1 << 16;
+/// What a lease is taken to cost until it is reported, in seconds.
+const ADVANCE: f64 = 0.5;
+/// A campaign that had no work for a kind is owed no more of its time than this, in seconds.
+const MAX_LAG: f64 = 2.0;
 
-/// One device kind's way through the seeds.
-struct Lane {
-    progress: Progress,
-    done: RangeSet<u64>,
-    /// Done or leased.
-    taken: RangeSet<u64>,
-    /// When an agent last offered the kind.
-    offered: Instant,
-}
-
-impl Lane {
-    fn new(mut progress: Progress) -> Self {
-        let ranges = progress.done.drain(..).map(|range| range.start..range.end);
-        let done: RangeSet<u64> = ranges.collect();
-        Self {
-            progress,
-            taken: done.clone(),
-            done,
-            offered: Instant::now(),
-        }
-    }
-}
-
+#[derive(Clone, Copy)]
 struct Digests {
     seed: u64,
     expected: u64,
@@ -52,7 +35,7 @@ pub(crate) struct Campaign {
     lanes: BTreeMap<u32, Lane>,
     unable: Vec<u32>,
     /// The first result for recent seeds, by seed modulo [`WINDOW`].
-    window: BTreeMap<u64, Digests>,
+    window: Vec<Option<Digests>>,
     leases: usize,
     /// Since when the running time has not been added up.
     clock: Option<Instant>,
@@ -60,7 +43,6 @@ pub(crate) struct Campaign {
     attended: Instant,
     patience: Duration,
     cases_at_top_up: u64,
-    pub last_turn: u64,
     pub changed: bool,
 }
 
@@ -70,6 +52,10 @@ impl Campaign {
         let settings = serde_json::from_str(&plan.settings).ok();
         if settings.is_none() && !record.state().is_over() {
             record.set_state(CampaignState::Stopped);
+        }
+        // After an upgrade, the seeds that are left give the new generator's programs.
+        if !record.state().is_over() {
+            record.generator_version = generator::VERSION;
         }
         Self {
             lanes: record
@@ -81,26 +67,18 @@ impl Campaign {
             plan,
             settings: settings.unwrap_or_default(),
             unable: Vec::new(),
-            window: BTreeMap::new(),
+            window: Vec::new(),
             leases: 0,
             clock: None,
             attended: Instant::now(),
             patience,
             cases_at_top_up: 0,
-            last_turn: 0,
             changed: false,
         }
     }
 
     pub fn record(&self) -> proto::Campaign {
-        let range = |seeds: &Range<u64>| SeedRange {
-            start: seeds.start,
-            end: seeds.end,
-        };
-        let progress = self.lanes.values().map(|lane| Progress {
-            done: lane.done.iter().map(range).collect(),
-            ..lane.progress.clone()
-        });
+        let progress = self.lanes.values().map(Lane::record);
         proto::Campaign {
             progress: progress.collect(),
             seconds: self.seconds(),
@@ -124,7 +102,7 @@ impl Campaign {
         self.record.seconds = self.seconds();
         self.clock = None;
         self.record.set_state(state);
-        self.window.clear();
+        self.window = Vec::new();
         self.changed = true;
     }
 
@@ -195,14 +173,10 @@ impl Campaign {
                 lane.offered = Instant::now();
             } else if !self.unable.contains(&kind) {
                 let mut seeds = (0..TRIAL_SEEDS).map(|offset| first.wrapping_add(offset));
-                if seeds.any(|seed| self.runs_on([kind], seed, kinds)) {
-                    self.lanes.insert(
-                        kind,
-                        Lane::new(Progress {
-                            kind,
-                            ..Default::default()
-                        }),
-                    );
+                if self.selects(kinds.device(kind))
+                    && seeds.any(|seed| self.runs_on([kind], seed, kinds))
+                {
+                    self.lanes.insert(kind, Lane::empty(kind));
                 } else {
                     self.unable.push(kind);
                 }
@@ -210,10 +184,29 @@ impl Campaign {
         }
     }
 
+    fn selects(&self, device: &proto::Device) -> bool {
+        let Plan {
+            devices, backends, ..
+        } = &self.plan;
+        (devices.is_empty() || devices.iter().any(|selector| device.matches(selector)))
+            && (backends.is_empty() || backends.contains(&device.backend))
+    }
+
+    fn weight(&self) -> f64 {
+        self.plan.priority.max(1).into()
+    }
+
+    /// The kind's time that the campaign has had, over its priority. The lowest goes next.
+    pub fn turn(&self, kind: u32, clock: f64) -> f64 {
+        let had = self.lanes.get(&kind).map_or(0.0, |lane| lane.turn);
+        had.max(clock - MAX_LAG)
+    }
+
     fn runs_on(&self, any_of: impl IntoIterator<Item = u32>, seed: u64, kinds: &Kinds) -> bool {
         let mut needs = None;
         any_of.into_iter().any(|kind| {
-            let needs = needs.get_or_insert_with(|| generator::campaign_needs(&self.settings, seed));
+            let needs =
+                needs.get_or_insert_with(|| generator::campaign_needs(&self.settings, seed));
             needs.met_by(kinds.abilities(kind))
         })
     }
@@ -231,19 +224,24 @@ impl Campaign {
     }
 
     /// The lowest seeds that the kind has not taken.
-    pub fn lease(&mut self, kind: u32, count: u64, kinds: &Kinds) -> Option<SearchTask> {
+    pub fn lease(&mut self, kind: u32, count: u64, turn: f64, kinds: &Kinds) -> Option<SearchTask> {
         if !self.is_open() {
             return None;
         }
         let all = self.plan.first_seed()..u64::MAX;
-        let gap = self.lanes.get(&kind)?.taken.gaps(&all).next()?;
+        let lane = self.lanes.get_mut(&kind)?;
+        lane.end_quarantines();
+        let gap = lane.taken.gaps(&all).next()?;
         let end = gap.end.min(gap.start.saturating_add(count));
         self.admit(end, kinds);
         let (start, end) = (gap.start, end.min(self.record.frontier));
         if start >= end {
             return None;
         }
-        self.lanes.get_mut(&kind)?.taken.insert(start..end);
+        let advance = ADVANCE / self.weight();
+        let lane = self.lanes.get_mut(&kind)?;
+        lane.taken.insert(start..end);
+        lane.turn = turn + advance;
         self.leases += 1;
         self.clock.get_or_insert_with(Instant::now);
         Some(SearchTask {
@@ -256,16 +254,19 @@ impl Campaign {
     }
 
     /// Ends a lease. Its seeds that are not done can be leased again.
-    pub fn release(&mut self, kind: u32, seeds: Range<u64>) {
+    pub fn release(&mut self, kind: u32, seeds: Range<u64>, parting: Presence) {
         self.leases -= 1;
+        let advance = ADVANCE / self.weight();
         if let Some(lane) = self.lanes.get_mut(&kind) {
-            for gap in lane.done.gaps(&seeds) {
-                lane.taken.remove(gap);
-            }
+            lane.turn -= advance;
+            lane.release(
+                seeds,
+                (parting == Presence::Lost).then(|| self.patience * QUARANTINE),
+            );
         }
     }
 
-    /// Counts the trials that the kind has not reported before, and returns them.
+    /// Counts the trials that the kind has not reported before, and returns them, with hits that came late.
     pub fn count(
         &mut self,
         kind: u32,
@@ -273,79 +274,54 @@ impl Campaign {
         seconds: f64,
         kinds: &Kinds,
     ) -> Vec<Trial> {
-        let all = self.plan.first_seed()..u64::MAX;
-        let new = || {
-            Lane::new(Progress {
-                kind,
-                ..Default::default()
-            })
-        };
-        let Lane {
-            progress,
-            done,
-            taken,
-            ..
-        } = self.lanes.entry(kind).or_insert_with(new);
-        trials.retain(|trial| {
-            if !all.contains(&trial.seed) || done.contains(&trial.seed) {
-                return false;
-            }
-            done.insert(trial.seed..trial.seed + 1);
-            taken.insert(trial.seed..trial.seed + 1);
-            progress.cases += u64::from(ran(trial));
-            progress.dispatches += u64::from(trial.dispatches);
-            match trial.verdict() {
-                Verdict::Pass => {}
-                Verdict::Skipped => progress.skipped += 1,
-                Verdict::Inconclusive => progress.inconclusive += 1,
-                Verdict::Hit => progress.hits += 1,
-                Verdict::Error => progress.errors += 1,
-            }
-            true
-        });
-        if !trials.is_empty() {
-            progress.worker_seconds += seconds;
-            self.changed = true;
-        }
-        for trial in trials.iter().filter(|trial| ran(trial)) {
-            let others = self
-                .lanes
-                .iter()
-                .filter(|&(&other, lane)| other != kind && lane.done.contains(&trial.seed));
-            let ran_before = self.runs_on(others.map(|(&other, _)| other), trial.seed, kinds);
+        let (all, weight) = (self.plan.first_seed()..u64::MAX, self.weight());
+        trials.retain(|trial| all.contains(&trial.seed));
+        let lane = self.lanes.entry(kind).or_insert_with(|| Lane::empty(kind));
+        lane.turn += seconds / weight;
+        let (mut new, late) = lane.count(trials, seconds);
+        self.changed |= !new.is_empty() || !late.is_empty();
+        for trial in new.iter().filter(|trial| ran(trial)) {
+            let met = trial.verdict() != Verdict::Inconclusive && self.compare(trial);
+            let others = self.lanes.iter();
+            let others =
+                others.filter(|&(&other, lane)| other != kind && lane.done.contains(&trial.seed));
+            let ran_before =
+                met || self.runs_on(others.map(|(&other, _)| other), trial.seed, kinds);
             self.record.cases += u64::from(!ran_before);
-            if trial.verdict() != Verdict::Inconclusive {
-                self.compare(trial);
-            }
         }
-        trials
+        new.extend(late);
+        new
     }
 
-    fn compare(
-        &mut self,
-        &Trial {
+    /// Returns whether there was another kind's result to compare with.
+    fn compare(&mut self, trial: &Trial) -> bool {
+        if self.state().is_over() {
+            return false;
+        }
+        self.window.resize(WINDOW as usize, None);
+        let &Trial {
             seed,
             expected,
             observed,
             ..
-        }: &Trial,
-    ) {
-        match self.window.get(&(seed % WINDOW)) {
+        } = trial;
+        match &mut self.window[(seed % WINDOW) as usize] {
             Some(first) if first.seed == seed => {
                 self.record.compared += 1;
                 self.record.disagreements += u64::from(first.observed != observed);
                 self.record.reference_conflicts += u64::from(first.expected != expected);
+                return true;
             }
             Some(later) if later.seed > seed => {}
-            _ => drop(self.window.insert(
-                seed % WINDOW,
-                Digests {
+            place => {
+                *place = Some(Digests {
                     seed,
                     expected,
                     observed,
-                },
-            )),
+                })
+            }
         }
+        false
     }
 
     /// Ends the campaign when its budget is spent and its last lease is back.
@@ -375,8 +351,4 @@ impl Campaign {
             self.set_state(CampaignState::Finished);
         }
     }
-}
-
-fn ran(trial: &Trial) -> bool {
-    !matches!(trial.verdict(), Verdict::Skipped | Verdict::Error)
 }

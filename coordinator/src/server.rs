@@ -107,10 +107,7 @@ impl Server {
             farm.state()?.store.publish(&address)?;
         }
         let (closing, closed) = watch::channel(false);
-        let service = Service {
-            farm: farm.clone(),
-            closing: closed.clone(),
-        };
+        let service = Service::new(farm.clone(), closed.clone());
         let period = TICK.min(options.patience / 4);
         let ticking = tokio::spawn(tick(farm.clone(), closed.clone(), period));
         let site = Site {

@@ -84,6 +84,6 @@ impl Identity {
     }
 }
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }

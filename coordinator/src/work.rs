@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use proto::reduce_report::Result as Outcome;
 use proto::report_request::News;
 use proto::task::Work;
 use proto::trial::Found;
@@ -14,18 +15,21 @@ use proto::{
 use crate::activity::{Presence, Tally};
 use crate::error::require;
 use crate::farm::State;
-use crate::fleet::{Job, Member, Seat, Subject};
+use crate::fleet::{Job, Member, Seat, Subject, Unit};
 use crate::store::Table;
-use crate::{Farm, Result, now};
+use crate::{Farm, Result, limits, now, random};
 
 const MAX_DEVICES: usize = 256;
 const MAX_LEASE_SEEDS: u32 = 10_000;
+const MAX_LEASES: usize = 2048;
+const MAX_AGENTS: usize = 16_384;
+const STORE_ID: &str = "id";
 
 /// Work that is about to be leased.
 type Offer = (u32, Subject, Work);
 
 impl Farm {
-    pub fn join(&self, request: JoinRequest) -> Result<JoinReply> {
+    pub fn join(&self, mut request: JoinRequest) -> Result<JoinReply> {
         for (part, theirs, ours) in [
             ("protocol", request.protocol_version, PROTOCOL_VERSION),
             ("generator", request.generator_version, generator::VERSION),
@@ -46,33 +50,53 @@ impl Farm {
         );
         let mut guard = self.state()?;
         let state = &mut *guard;
-        let mut seats = Vec::new();
-        for offer in request.devices {
-            let duty = offer.duty();
-            let kind = state
-                .kinds
-                .register(&offer.device.unwrap_or_default(), &mut state.store);
-            state.findings.watch(kind);
-            seats.push(Seat { kind, duty });
+        require!(
+            state.fleet.agent(request.agent).is_ok()
+                || state.fleet.members(None).count() < MAX_AGENTS,
+            "a coordinator has at most {MAX_AGENTS} agents"
+        );
+        limits::name(&mut request.name);
+        let (mut seats, mut troubles) = (Vec::new(), Vec::new());
+        for mut offer in request.devices {
+            let seat = Seat::new(&offer, &request.name, &mut state.kinds, &mut state.store)?;
+            state.findings.watch(seat.kind);
+            seats.push(seat);
+            limits::line(&mut offer.trouble);
+            troubles.push(offer.trouble);
         }
         let member = Member {
             id: request.agent,
+            name: request.name.clone(),
             dedicated: request.dedicated,
             seats,
         };
         state.campaigns.enrol(&member, &state.kinds);
-        state.activity.roster.join(&member, &request.name);
-        state.fleet.join(member);
+        state.activity.roster.join(&member);
+        state.fleet.join(member, troubles);
+        let heartbeat_seconds = state.fleet.patience.as_secs_f64() / 10.0;
+        let mut store: u64 = state.store.get(Table::Meta, STORE_ID)?;
+        if store == 0 {
+            store = random();
+            state.store.put(Table::Meta, STORE_ID, &store);
+            drop(guard);
+            self.durably(|_| Ok(()))?;
+        }
         Ok(JoinReply {
             now: now(),
-            heartbeat_seconds: state.fleet.patience.as_secs_f64() / 10.0,
+            heartbeat_seconds,
+            store,
         })
     }
 
-    /// Checks come first, so that a new driver meets the known findings before any seed.
+    /// Scripts come first, since a person waits. Then checks, so that a new driver meets the known findings before any seed.
     pub fn lease(&self, request: &LeaseRequest) -> Result<LeaseReply> {
         let mut state = self.state()?;
-        let member = state.fleet.agent(request.agent)?.member.clone();
+        let agent = state.fleet.agent(request.agent)?;
+        require!(
+            agent.leases.len() < MAX_LEASES && request.wants.len() <= MAX_DEVICES,
+            "an agent has at most {MAX_LEASES} leases and {MAX_DEVICES} devices"
+        );
+        let member = agent.member.clone();
         let mut devices = Vec::new();
         for want in &request.wants {
             let seat = member.seat(want.device)?;
@@ -82,9 +106,15 @@ impl Farm {
         }
         let kinds: Vec<_> = devices
             .iter()
-            .map(|&(device, seat, _)| (device, seat.kind))
+            .map(|&(device, seat, _)| (device, seat))
             .collect();
-        let mut offer = state.offer_check(&kinds)?;
+        let mut offer = kinds.iter().find_map(|&(device, seat)| {
+            let (job, task) = state.scripts.offer(seat.kind, &state.fleet)?;
+            Some((device, Subject::Job(job), Work::Script(task)))
+        });
+        if offer.is_none() {
+            offer = state.offer_check(&kinds)?;
+        }
         if offer.is_none() && request.reduce() == Reduce::First {
             offer = state.offer_reduction(&member, &kinds)?;
         }
@@ -116,6 +146,10 @@ impl Farm {
     }
 
     pub fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply> {
+        require!(
+            request.leases.len() <= 2 * MAX_LEASES,
+            "an agent has at most {MAX_LEASES} leases"
+        );
         let mut guard = self.state()?;
         let state = &mut *guard;
         let agent = state.fleet.agent(request.agent)?;
@@ -136,7 +170,7 @@ impl Farm {
             }
         }
         for lease in lost {
-            state.release(request.agent, lease);
+            state.release(request.agent, lease, Presence::Connected);
         }
         Ok(HeartbeatReply { cancelled })
     }
@@ -149,14 +183,13 @@ impl Farm {
         })
     }
 
-    pub fn report(&self, request: ReportRequest) -> Result<Acknowledged> {
-        let precious = match &request.news {
-            Some(News::Search(report)) => report
-                .trials
-                .iter()
-                .any(|trial| matches!(trial.found, Some(Found::Hit(_)))),
-            other => other.is_some(),
-        };
+    pub fn report(&self, mut request: ReportRequest) -> Result<Acknowledged> {
+        vet(&mut request.news)?;
+        let precious = request.is_precious()
+            || matches!(
+                request.news,
+                Some(News::Reduce(_) | News::Check(_) | News::Error(_))
+            );
         if precious {
             self.durably(|state| state.take_report(request))?;
         } else {
@@ -175,9 +208,13 @@ impl Farm {
 }
 
 impl State {
-    fn offer_check(&self, devices: &[(u32, u32)]) -> Result<Option<Offer>> {
-        for &(device, kind) in devices {
-            for finding in self.findings.due(kind) {
+    fn offer_check(&self, devices: &[(u32, Seat)]) -> Result<Option<Offer>> {
+        for &(device, seat @ Seat { kind, .. }) in devices {
+            for finding in self
+                .findings
+                .due(kind)
+                .chain(self.findings.due_as_twin(seat))
+            {
                 let job = Job::Check {
                     finding: finding.clone(),
                     kind,
@@ -191,26 +228,21 @@ impl State {
         Ok(None)
     }
 
-    fn offer_reduction(&self, member: &Member, devices: &[(u32, u32)]) -> Result<Option<Offer>> {
-        let device_of = |kind| {
-            devices
-                .iter()
-                .find(|entry| entry.1 == kind)
-                .map(|entry| entry.0)
-        };
-        let ready = self.findings.ready_to_reduce(&self.fleet);
-        let mut ready = ready.iter().filter_map(|pending| {
-            let Origin { kind, seed, .. } = pending.origin?;
-            Some((device_of(kind)?, pending.case, seed))
-        });
-        let Some((device, case, seed)) = ready.next() else {
+    fn offer_reduction(&self, member: &Member, devices: &[(u32, Seat)]) -> Result<Option<Offer>> {
+        let seats: Vec<_> = devices.iter().map(|entry| entry.1).collect();
+        let ready = self
+            .findings
+            .ready_to_reduce(&seats, &self.fleet, &self.kinds);
+        let Some(first) = ready.first() else {
             return Ok(None);
         };
+        let (device, case) = (devices[first.seat].0, first.case);
         let task = ReduceTask {
             case,
-            seed,
+            seed: first.seed,
+            stand_in: first.stand_in,
             hit: Some(self.store.get(Table::Hit, case)?),
-            waiting: ready.count() as u32,
+            waiting: ready.len() as u32 - 1,
             idle: !self.campaigns.need(member),
         };
         Ok(Some((
@@ -243,47 +275,64 @@ impl State {
 
     /// Work counts even when its lease has expired, unless another agent reported it first.
     fn take_report(&mut self, request: ReportRequest) -> Result<()> {
-        let kind = self
-            .fleet
-            .agent(request.agent)?
-            .member
-            .seat(request.device)?
-            .kind;
+        let member = &self.fleet.agent(request.agent)?.member;
+        let name = member.name.clone();
+        let seat = match &request.earlier {
+            Some(offer) => Seat::new(offer, &name, &mut self.kinds, &mut self.store)?,
+            None => member.seat(request.device)?,
+        };
+        let (kind, unit) = (seat.kind, Unit { seat, name });
+        if self.fleet.is_void(request.lease) {
+            return Ok(());
+        }
         let failed = matches!(request.news, Some(News::Error(_)));
         let (mut tally, mut trouble) = (Tally::default(), String::new());
         match request.news {
             Some(News::Search(report)) => {
                 let campaign = self.campaigns.get(report.campaign)?;
-                let trials = campaign.count(kind, report.trials, report.worker_seconds, &self.kinds);
+                let trials =
+                    campaign.count(kind, report.trials, report.worker_seconds, &self.kinds);
                 tally = (self.activity).count(kind, campaign.settings(), &trials, &self.findings);
                 for trial in trials {
                     let origin = Origin {
                         kind,
                         campaign: report.campaign,
                         seed: trial.seed,
+                        unit: seat.unit,
                     };
                     match trial.found {
                         Some(Found::Hit(hit)) => {
-                            self.findings.add_hit(hit, origin, &mut self.store)
+                            self.findings
+                                .add_hit(hit, origin, &self.kinds, &mut self.store)
                         }
                         Some(Found::Known(id)) => {
                             self.findings.add_known(&id, kind, 1, &self.kinds)
                         }
+                        Some(Found::Fatal(fatal)) => self.findings.add_fatal(
+                            fatal,
+                            origin,
+                            &unit,
+                            &self.kinds,
+                            &mut self.store,
+                        ),
                         None => {}
                     }
                 }
             }
             Some(News::Reduce(report)) => {
                 self.findings
-                    .take_reduction(report, &self.kinds, &mut self.store)?;
+                    .take_reduction(report, &unit, &self.kinds, &mut self.store)?;
             }
-            Some(News::Check(report)) => self.findings.take_check(report, kind, &self.kinds),
+            Some(News::Check(report)) => self.findings.take_check(report, &unit, &self.kinds),
+            Some(News::Script(report)) => self.scripts.take(report.id, kind, report.report),
             Some(News::Error(error)) => trouble = error,
             None => {}
         }
-        (self.activity.roster).reported(request.agent, request.device, tally, &trouble);
+        if request.earlier.is_none() {
+            (self.activity.roster).reported(request.agent, request.device, tally, &trouble);
+        }
         if request.last
-            && let Some(job) = self.release(request.agent, request.lease)
+            && let Some(job) = self.release(request.agent, request.lease, Presence::Connected)
             && failed
         {
             self.fleet.note_failure(job);
@@ -292,14 +341,17 @@ impl State {
     }
 
     /// Ends a lease, and returns its job if it was for one.
-    fn release(&mut self, agent: u64, lease: u64) -> Option<Job> {
+    fn release(&mut self, agent: u64, lease: u64, parting: Presence) -> Option<Job> {
         match self.fleet.revoke(agent, lease)? {
             Subject::Seeds {
                 campaign,
                 kind,
                 seeds,
             } => {
-                self.campaigns.get(campaign).ok()?.release(kind, seeds);
+                self.campaigns
+                    .get(campaign)
+                    .ok()?
+                    .release(kind, seeds, parting);
                 None
             }
             Subject::Job(job) => Some(job),
@@ -312,8 +364,46 @@ impl State {
             return;
         };
         for lease in agent.leases.keys().copied().collect::<Vec<_>>() {
-            self.release(id, lease);
+            if let Some(job) = self.release(id, lease, how)
+                && how == Presence::Lost
+            {
+                self.fleet.note_failure(job);
+            }
         }
         self.fleet.remove(id);
+    }
+}
+
+/// Comes before any change, so that a refused report leaves no trace.
+fn vet(news: &mut Option<News>) -> Result<()> {
+    let whole = |fatal: &mut proto::Fatal| fatal.whole.iter_mut().try_for_each(limits::reduced);
+    match news {
+        Some(News::Search(report)) => {
+            require!(
+                report.trials.len() <= MAX_LEASE_SEEDS as usize,
+                "a report has at most {MAX_LEASE_SEEDS} results"
+            );
+            report.worker_seconds = limits::amount(report.worker_seconds, 3600.0);
+            report
+                .trials
+                .iter_mut()
+                .try_for_each(|trial| match &mut trial.found {
+                    Some(Found::Fatal(fatal)) => whole(fatal),
+                    _ => Ok(()),
+                })
+        }
+        Some(News::Reduce(report)) => match &mut report.result {
+            Some(Outcome::Reduced(reduced)) => limits::reduced(reduced),
+            Some(Outcome::Fatal(fatal)) => whole(fatal),
+            _ => Ok(()),
+        },
+        Some(News::Script(report)) => {
+            require!(
+                report.report.len() <= 1 << 20,
+                "a script's report has at most 1 MiB"
+            );
+            Ok(())
+        }
+        _ => Ok(()),
     }
 }

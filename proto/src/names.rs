@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Backend, Blame, CampaignState, Device, Due, FailureKind, History, Opinion, Order, OutcomeClass, Role,
-    Standing, State,
+    Backend, Blame, CampaignState, Device, Due, Duty, FailureKind, History, Opinion, Order,
+    OutcomeClass, Role, Standing, State,
 };
 
 /// An enum whose values have fixed names on the command line and in JSON.
@@ -36,6 +36,7 @@ named!(Backend: Vulkan "vulkan", Wgpu "wgpu", Browser "browser");
 named!(Blame: Driver "driver", Naga "naga", Browser "browser", Hardware "hardware",
     Reference "reference", Unknown "unknown");
 named!(CampaignState: Running "running", Paused "paused", Stopped "stopped", Finished "finished");
+named!(Duty: Search "fuzzing", Opinion "second opinions", Resting "resting");
 named!(FailureKind: WrongResult "wrong-result", Crash "crash", Hang "hang", Rejected "rejected",
     ForbiddenOutcome "forbidden-outcome");
 named!(Opinion: Fails "fails", Passes "passes", CannotRun "cannot run", Unchecked "not checked");
@@ -47,7 +48,24 @@ named!(Role: Agent "agent", Viewer "viewer", Operator "operator");
 named!(State: Open "open", Reducing "reducing", Reported "reported", Ignored "ignored",
     Fixed "fixed", Regressed "regressed");
 
+/// Lower case, with Mesa's two names for its software driver made one.
+pub fn fold(name: &str) -> String {
+    name.trim().to_lowercase().replace("lavapipe", "llvmpipe")
+}
+
 impl Device {
+    /// Whether the selector is part of its vendor, name, driver or version.
+    pub fn matches(&self, selector: &str) -> bool {
+        let Self {
+            vendor,
+            name,
+            driver,
+            driver_version,
+            ..
+        } = self;
+        fold(&format!("{vendor} {name} {driver} {driver_version}")).contains(&fold(selector))
+    }
+
     pub fn is_kind_of(&self, other: &Self) -> bool {
         let identity = |device: &Self| Self {
             abilities: None,

@@ -99,7 +99,7 @@ impl Shared {
         (!device.software).then(|| &self.devices[key as usize % DEVICE_LOCKS])
     }
 
-    pub(super) fn sharing(&self, device: &Device) -> Option<RwLockReadGuard<'_, ()>> {
+    pub(crate) fn sharing(&self, device: &Device) -> Option<RwLockReadGuard<'_, ()>> {
         Some(
             self.device_lock(device)?
                 .read()
@@ -108,7 +108,7 @@ impl Shared {
     }
 
     /// Waits until no other lab is running a job on the device, and keeps them off it.
-    pub(super) fn alone_on(&self, device: &Device) -> Option<RwLockWriteGuard<'_, ()>> {
+    pub(crate) fn alone_on(&self, device: &Device) -> Option<RwLockWriteGuard<'_, ()>> {
         Some(
             self.device_lock(device)?
                 .write()

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use proto::{Access, AgentId, Duty, JoinReply, JoinRequest, Offer, PROTOCOL_VERSION, WorkClient};
+use proto::{Access, AgentId, JoinReply, JoinRequest, PROTOCOL_VERSION, WorkClient};
 use tokio::sync::watch;
 use tonic::{Code, Response, Status};
 
 use super::schedule::Schedule;
-use super::{Event, lock, wire};
+use super::{Event, lock};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -21,7 +21,8 @@ pub(super) struct Link {
     pub agent: u64,
     access: watch::Receiver<Access>,
     schedule: Arc<Mutex<Schedule>>,
-    dedicated: bool,
+    name: String,
+    pub dedicated: bool,
     disconnected: AtomicBool,
     left: AtomicBool,
     pub tell: Box<dyn Fn(Event) + Send + Sync>,
@@ -31,6 +32,7 @@ impl Link {
     pub fn new(
         access: watch::Receiver<Access>,
         schedule: Arc<Mutex<Schedule>>,
+        name: String,
         dedicated: bool,
         tell: Box<dyn Fn(Event) + Send + Sync>,
     ) -> Self {
@@ -38,6 +40,7 @@ impl Link {
             agent: RandomState::new().hash_one(std::process::id()),
             access,
             schedule,
+            name,
             dedicated,
             disconnected: AtomicBool::new(false),
             left: AtomicBool::new(false),
@@ -50,16 +53,13 @@ impl Link {
     }
 
     fn introduction(&self) -> JoinRequest {
-        let offer = |(device, duty): (&gpu::Device, Duty)| Offer {
-            device: Some(wire::device(device)),
-            duty: duty.into(),
-        };
         JoinRequest {
             protocol_version: PROTOCOL_VERSION,
             generator_version: generator::VERSION,
             agent: self.agent,
-            devices: lock(&self.schedule).devices().map(offer).collect(),
+            devices: lock(&self.schedule).offers().collect(),
             dedicated: self.dedicated,
+            name: self.name.clone(),
         }
     }
 

@@ -1,7 +1,10 @@
 //! The agent's loop: leases work from a coordinator, does it in labs, and reports.
 
 mod link;
+mod recover;
 mod schedule;
+mod scripts;
+mod spool;
 mod tasks;
 mod wire;
 
@@ -13,16 +16,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use proto::task::Work;
-use proto::{Access, AgentId, Duty, HeartbeatRequest, LeaseRequest, Task};
+use proto::{Access, AgentId, Duty, HeartbeatRequest, LeaseRequest, ReportRequest, Task};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tonic::{Code, Status};
 
 use crate::lab::{self, Lab};
 use link::Link;
 use schedule::Schedule;
+use spool::{Sheet, Spool};
 use tasks::Assignment;
-pub use wire::{device as describe, hit as wire_hit};
+pub use wire::{
+    backend as wire_backend, device as describe, histogram as wire_histogram, hit as wire_hit,
+};
 
 /// How long a new agent looks for its coordinator. Once joined, it never gives up.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -31,9 +38,16 @@ const GATHER: Duration = Duration::from_secs(1);
 const LOOK_FOR_BROWSERS: Duration = Duration::from_millis(200);
 /// How long tasks get to report when the agent leaves.
 const FAREWELL: Duration = Duration::from_millis(500);
+/// After so many rests of each device the agent ends, so that its supervisor starts one that looks
+/// for devices anew. One that a person is waiting for ends at the first.
+const MAX_RESTS: u32 = 3;
 
 #[derive(Clone)]
 pub struct Config {
+    /// The machine's name in the fleet.
+    pub name: String,
+    /// A folder that outlives a reboot.
+    pub state: PathBuf,
     pub launcher: gpu::Launcher,
     pub devices: Vec<(gpu::Device, Duty)>,
     /// The ICD files of the drivers that may give evidence for blame; none means all.
@@ -61,10 +75,21 @@ pub enum Event {
         device: String,
         error: String,
     },
-    #[error("warning: {0} gets no more work")]
+    #[error("warning: {0} keeps failing or has left, and is rested")]
     Rested(String),
     #[error("warning: dropped the hit of seed {seed} on {device}: it no longer fails")]
     Lost { seed: u64, device: String },
+    #[error(
+        "warning: {what} takes this machine down on {device}; it is reported, and not run again"
+    )]
+    Fatal { what: String, device: String },
+    #[error(
+        "warning: cannot write to {folder} ({cause}); until it has room, a crash of this machine loses what it was doing"
+    )]
+    Unkept {
+        folder: PathBuf,
+        cause: std::io::Error,
+    },
     #[error("{0} has joined")]
     Arrived(String),
 }
@@ -77,6 +102,10 @@ pub enum Error {
     Refused(#[from] tonic::Status),
     #[error("no device works any more; the last said: {0}")]
     NoDevice(String),
+    #[error(
+        "cannot keep the agent's state in {0} ({1}); give --state a folder that you can write to"
+    )]
+    State(PathBuf, std::io::Error),
     #[error("cannot start a thread ({0}); give fewer --jobs")]
     Thread(std::io::Error),
 }
@@ -102,6 +131,12 @@ struct Core {
     /// The leases held, each with the flag that cancels its task.
     leases: Mutex<HashMap<u64, Arc<AtomicBool>>>,
     reduce: AtomicBool,
+    /// Like `labs`, for scripts.
+    runners: Mutex<HashMap<u32, Vec<amber::Runner>>>,
+    spool: Spool,
+    /// The notes of the tasks under way, by lease.
+    notes: Mutex<HashMap<u64, Sheet>>,
+    spool_fails: AtomicBool,
 }
 
 impl Agent {
@@ -115,8 +150,24 @@ impl Agent {
         for (device, duty) in config.devices {
             lock(&schedule).add(device, duty);
         }
+        let link = Link::new(
+            access,
+            schedule.clone(),
+            config.name,
+            config.dedicated,
+            Box::new(tell),
+        );
+        let joined = timeout(FIRST_CONTACT, link.join())
+            .await
+            .map_err(|_| Error::Unreachable)??;
+        let spool = Spool::open(&config.state, joined.store)
+            .map_err(|cause| Error::State(config.state, cause))?;
         let core = Arc::new(Core {
-            link: Link::new(access, schedule.clone(), config.dedicated, Box::new(tell)),
+            link,
+            spool,
+            notes: Mutex::default(),
+            spool_fails: AtomicBool::new(false),
+            runners: Mutex::default(),
             schedule,
             browsers: config.browsers,
             task_ended: Notify::new(),
@@ -129,15 +180,19 @@ impl Agent {
             leases: Mutex::default(),
             reduce: AtomicBool::new(config.reduce),
         });
-        let joined = timeout(FIRST_CONTACT, core.link.join())
-            .await
-            .map_err(|_| Error::Unreachable)??;
         let mut loops = JoinSet::new();
-        loops.spawn(core.clone().dispatch());
         loops.spawn(
             core.clone()
                 .beat(Duration::from_secs_f64(joined.heartbeat_seconds)),
         );
+        let (recovering, runtime) = (core.clone(), tokio::runtime::Handle::current());
+        let (done, recovered) = tokio::sync::oneshot::channel::<()>();
+        tasks::spawn(move || {
+            recover::run(&recovering, &runtime);
+            drop(done);
+        })?;
+        let _ = recovered.await;
+        loops.spawn(core.clone().dispatch());
         Ok(Self {
             core,
             loops: loops.into(),
@@ -176,8 +231,12 @@ impl Agent {
             .values()
             .for_each(|cancelled| cancelled.store(true, Ordering::Relaxed));
         let _ = timeout(FAREWELL, core.slots.acquire_many(core.jobs as u32)).await;
+        lock(&core.notes)
+            .drain()
+            .for_each(|(_, note)| note.remove());
         core.link.leave().await;
         lock(&core.labs).clear();
+        lock(&core.runners).clear();
     }
 }
 
@@ -195,6 +254,9 @@ impl Core {
                 .expect("slots never close");
             if self.welcome().await? {
                 known_revision = None;
+            }
+            if lock(&self.schedule).wake(std::time::Instant::now()) {
+                self.link.join().await?;
             }
             let request = self.request()?;
             if request.wants.is_empty() {
@@ -234,6 +296,12 @@ impl Core {
                     slots.merge(slot);
                 }
             }
+            if let Work::Script(task) = &work
+                && scripts::needs_all_slots(task, &lock(&self.schedule).device(device).clone())
+            {
+                let others = self.slots.clone().acquire_many_owned(self.jobs as u32 - 1);
+                slots.merge(others.await.expect("slots never close"));
+            }
             lock(&self.schedule).begin(device, &work, slots.num_permits());
             let runtime = tokio::runtime::Handle::current();
             let assignment = Assignment {
@@ -244,16 +312,40 @@ impl Core {
                 cancelled,
                 slots,
             };
-            std::thread::Builder::new()
-                .stack_size(tasks::STACK_BYTES)
-                .spawn(move || assignment.run(work))
-                .map_err(Error::Thread)?;
+            tasks::spawn(move || assignment.run_noted(work))?;
         }
+    }
+
+    /// A full disk must not stop the search, so it costs one warning.
+    fn checked<T>(&self, written: std::io::Result<T>) -> Option<T> {
+        let failed_before = self.spool_fails.swap(written.is_err(), Ordering::Relaxed);
+        let warn = |cause| {
+            if !failed_before {
+                let folder = self.spool.folder.clone();
+                (self.link.tell)(Event::Unkept { folder, cause });
+            }
+        };
+        written.map_err(warn).ok()
+    }
+
+    /// The report's copy on disk goes once the coordinator has taken it, or never will.
+    async fn deliver(&self, request: ReportRequest, kept: Option<Sheet>) -> Result<(), Status> {
+        let answer = self
+            .link
+            .call(request, async |mut to, r| to.report(r).await)
+            .await;
+        let is_final =
+            |status: &Status| matches!(status.code(), Code::InvalidArgument | Code::NotFound);
+        if let Some(sheet) = kept.filter(|_| answer.as_ref().err().is_none_or(is_final)) {
+            sheet.remove();
+        }
+        answer.map(drop)
     }
 
     fn request(&self) -> Result<LeaseRequest, Error> {
         let schedule = lock(&self.schedule);
-        if self.browsers.is_none() && schedule.devices().all(|(_, duty)| duty == Duty::Resting) {
+        let rests = if self.link.dedicated { 1 } else { MAX_RESTS };
+        if self.browsers.is_none() && schedule.is_hopeless(rests) {
             return Err(Error::NoDevice(schedule.last_error.clone()));
         }
         let reduce = schedule.appetite(self.reduce.load(Ordering::Relaxed));

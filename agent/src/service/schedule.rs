@@ -1,7 +1,11 @@
 //! How the agent shares its time: equally between devices, and at most half of it for reduction.
 
+use std::time::{Duration, Instant};
+
 use proto::task::Work;
-use proto::{Duty, Reduce, ReduceTask, Want};
+use proto::{Duty, Offer, Reduce, ReduceTask, Want};
+
+use super::wire;
 
 /// How long a lease of seeds should take.
 pub(super) const LEASE_SECONDS: f64 = 0.5;
@@ -13,6 +17,16 @@ const MAX_WIDTH: usize = 8;
 const OVERDRAFT_SECONDS: f64 = 10.0;
 /// Errors in a row, of the farm's own, after which a device is rested.
 const MAX_ERRORS: u32 = 5;
+/// So many crashes and hangs in a row speak of a broken device, not of so many bugs.
+const MAX_CRASHES: u32 = 20;
+/// Each rest with no passing case since the last is twice as long, up to 64 times this.
+const FIRST_REST: Duration = Duration::from_secs(60);
+
+struct Rest {
+    /// Never, for a browser that has left.
+    until: Option<Instant>,
+    trouble: String,
+}
 
 struct Account {
     device: gpu::Device,
@@ -22,9 +36,39 @@ struct Account {
     seeds: u32,
     tasks: usize,
     errors: u32,
+    crashes: u32,
+    rests: u32,
+    rest: Option<Rest>,
 }
 
 impl Account {
+    fn offer(&self) -> Offer {
+        Offer {
+            device: Some(wire::device(&self.device)),
+            duty: self
+                .rest
+                .as_ref()
+                .map_or(self.duty, |_| Duty::Resting)
+                .into(),
+            index: self.device.address.index as u32,
+            trouble: self.rest.iter().map(|rest| rest.trouble.as_str()).collect(),
+        }
+    }
+
+    /// Returns whether it was working.
+    fn begin_rest(&mut self, trouble: &str, is_final: bool) -> bool {
+        let was_working = self.rest.is_none();
+        if was_working || is_final {
+            let until = Instant::now() + FIRST_REST * (1 << self.rests.min(6));
+            self.rests += 1;
+            self.rest = Some(Rest {
+                until: (!is_final).then_some(until),
+                trouble: trouble.into(),
+            });
+        }
+        was_working
+    }
+
     /// A browser's tab runs one job at a time.
     fn is_serial(&self) -> bool {
         self.device.address.tab.is_some()
@@ -54,7 +98,9 @@ impl Schedule {
 
     /// Adds a device, in the place of a browser that has left if there is one.
     pub fn add(&mut self, device: gpu::Device, duty: Duty) -> u32 {
-        let vacant = |old: &Account| old.is_serial() && old.duty == Duty::Resting && old.tasks == 0;
+        let vacant = |old: &Account| {
+            old.rest.as_ref().is_some_and(|rest| rest.until.is_none()) && old.tasks == 0
+        };
         let index = self
             .accounts
             .iter()
@@ -67,6 +113,9 @@ impl Schedule {
             seeds: 1,
             tasks: 0,
             errors: 0,
+            crashes: 0,
+            rests: 0,
+            rest: None,
         };
         match self.accounts.get_mut(index) {
             Some(place) => *place = account,
@@ -75,10 +124,21 @@ impl Schedule {
         index as u32
     }
 
-    pub fn devices(&self) -> impl Iterator<Item = (&gpu::Device, Duty)> {
-        self.accounts
-            .iter()
-            .map(|account| (&account.device, account.duty))
+    pub fn offers(&self) -> impl Iterator<Item = Offer> {
+        self.accounts.iter().map(Account::offer)
+    }
+
+    pub fn offer(&self, index: u32) -> Offer {
+        self.accounts[index as usize].offer()
+    }
+
+    /// The device that an earlier process offered so.
+    pub fn find(&self, earlier: &Offer) -> Option<u32> {
+        let is_same = |offer: Offer| {
+            let devices = offer.device.zip(earlier.device.as_ref());
+            offer.index == earlier.index && devices.is_some_and(|(now, then)| now.is_kind_of(then))
+        };
+        Some(self.offers().position(is_same)? as u32)
     }
 
     pub fn device(&self, index: u32) -> &gpu::Device {
@@ -88,7 +148,7 @@ impl Schedule {
     /// The devices that can take a task, with the one that has had the least time first.
     pub fn wants(&self) -> Vec<Want> {
         let free = |account: &Account| {
-            account.duty != Duty::Resting && !(account.is_serial() && account.tasks > 0)
+            account.rest.is_none() && !(account.is_serial() && account.tasks > 0)
         };
         let mut free: Vec<_> = (0..)
             .zip(&self.accounts)
@@ -142,7 +202,7 @@ impl Schedule {
                 self.accounts[device as usize].seconds += LEASE_SECONDS;
             }
             Work::Reduce(_) => self.reducing += slots,
-            Work::Check(_) => {}
+            Work::Check(_) | Work::Script(_) => {}
         }
     }
 
@@ -159,7 +219,7 @@ impl Schedule {
                     self.credit -= seconds * slots as f64;
                 }
             }
-            Work::Check(_) => {}
+            Work::Check(_) | Work::Script(_) => {}
         }
     }
 
@@ -171,7 +231,19 @@ impl Schedule {
     }
 
     pub fn note_success(&mut self, device: u32) {
-        self.accounts[device as usize].errors = 0;
+        let account = &mut self.accounts[device as usize];
+        (account.errors, account.crashes, account.rests) = (0, 0, 0);
+    }
+
+    /// Returns whether this crash or hang is the one that rests the device.
+    pub fn note_crash(&mut self, device: u32) -> bool {
+        let account = &mut self.accounts[device as usize];
+        (account.errors, account.crashes) = (0, account.crashes + 1);
+        account.crashes >= MAX_CRASHES
+            && account.begin_rest(
+                &format!("{MAX_CRASHES} cases in a row crashed or hung"),
+                false,
+            )
     }
 
     /// Returns whether this error is the one that rests the device.
@@ -179,11 +251,27 @@ impl Schedule {
         self.last_error = error.into();
         let account = &mut self.accounts[device as usize];
         account.errors += 1;
-        let rests = account.duty != Duty::Resting && (is_final || account.errors >= MAX_ERRORS);
-        if rests {
-            account.duty = Duty::Resting;
+        (is_final || account.errors >= MAX_ERRORS) && account.begin_rest(error, is_final)
+    }
+
+    /// Ends the rests that are over, and returns whether there was one.
+    pub fn wake(&mut self, now: Instant) -> bool {
+        let mut woke = false;
+        for account in &mut self.accounts {
+            let is_over = |rest: &mut Rest| rest.until.is_some_and(|until| until <= now);
+            if account.rest.take_if(is_over).is_some() {
+                (account.errors, account.crashes, woke) = (0, 0, true);
+            }
         }
-        rests
+        woke
+    }
+
+    /// Whether no device can be used at all, after so many rests each.
+    pub fn is_hopeless(&self, rests: u32) -> bool {
+        let broken = |account: &Account| {
+            account.rest.is_some() && account.errors > 0 && account.rests >= rests
+        };
+        self.accounts.iter().all(broken)
     }
 }
 
@@ -239,6 +327,27 @@ mod tests {
         );
         schedule.begin(0, &Work::Reduce(task), 4);
         assert_eq!(schedule.appetite(true), Reduce::WhenIdle);
+    }
+
+    #[test]
+    fn a_device_that_keeps_failing_rests_ever_longer_until_a_case_passes() {
+        let mut schedule = schedule(1, 1);
+        let rest = |schedule: &mut Schedule| {
+            let rested: Vec<_> = (0..MAX_CRASHES).map(|_| schedule.note_crash(0)).collect();
+            assert_eq!(
+                rested.iter().position(|&rests| rests),
+                Some(rested.len() - 1)
+            );
+            assert!(schedule.wants().is_empty() && schedule.offer(0).duty() == Duty::Resting);
+            let after = |minutes| Instant::now() + Duration::from_secs(60 * minutes);
+            (0..100)
+                .find(|&minutes| schedule.wake(after(minutes)))
+                .unwrap()
+        };
+        assert_eq!([0; 3].map(|_| rest(&mut schedule)), [1, 2, 4]);
+        schedule.note_success(0);
+        assert_eq!(rest(&mut schedule), 1);
+        assert_eq!(schedule.offer(0).duty(), Duty::Search);
     }
 
     #[test]

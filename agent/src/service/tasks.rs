@@ -10,21 +10,27 @@ use proto::report_request::News;
 use proto::task::Work;
 use proto::trial::Found;
 use proto::{
-    CheckCase, CheckReport, CheckTask, ReduceReport, ReduceTask, ReportRequest, Saved,
-    SearchReport, SearchTask, Verdict,
+    CheckCase, CheckReport, CheckTask, FailureKind, ReduceReport, ReduceTask, ReportRequest, Saved,
+    SearchReport, SearchTask, Task, Verdict,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::schedule::LEASE_SECONDS;
-use super::{Core, Event, lock, wire};
+use super::spool::{self, Paper};
+use super::{Core, Error, Event, lock, wire};
 use crate::lab::{self, Lab};
 
 /// Programs are trees, which the lab walks by recursion.
-pub(super) const STACK_BYTES: usize = 16 << 20;
+const STACK_BYTES: usize = 16 << 20;
 /// A lease that takes this long was sized wrongly, so its other seeds go back.
 const OVERDUE_SECONDS: f64 = 4.0 * LEASE_SECONDS;
 
-type Failure = Box<dyn std::error::Error>;
+pub(super) type Failure = Box<dyn std::error::Error>;
+
+pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    thread.spawn(work).map(drop).map_err(Error::Thread)
+}
 
 pub(super) struct Assignment {
     pub core: Arc<Core>,
@@ -36,6 +42,34 @@ pub(super) struct Assignment {
 }
 
 impl Assignment {
+    /// Notes the task on disk first, in case it takes the machine down.
+    pub fn run_noted(self, work: Work) {
+        let (core, lease) = (self.core.clone(), self.lease);
+        // A browser is another machine, and a script is no finding.
+        if self.device().address.tab.is_none() && !matches!(work, Work::Script(_)) {
+            let paper = Paper {
+                task: Some(Task {
+                    work: Some(work.clone()),
+                    ..Task::default()
+                }),
+                generator_version: generator::VERSION,
+                boot: spool::boot(),
+                ..self.paper()
+            };
+            if let Some(note) = core.checked(core.spool.keep(&paper)) {
+                lock(&core.notes).insert(lease, note);
+            }
+        }
+        self.run(work);
+    }
+
+    fn paper(&self) -> Paper {
+        Paper {
+            device: Some(lock(&self.core.schedule).offer(self.device)),
+            ..Paper::default()
+        }
+    }
+
     pub fn run(self, work: Work) {
         let started = Instant::now();
         let (core, slots) = (&self.core, self.slots.num_permits());
@@ -47,6 +81,7 @@ impl Assignment {
                 format!("checking {}", task.finding),
                 guard(|| self.check(task, &mut labs[0])),
             ),
+            Work::Script(task) => ("a script".into(), guard(|| self.script(task))),
         };
         match news.and_then(|news| self.report(news, true)) {
             Ok(()) => lock(&core.labs)
@@ -64,6 +99,9 @@ impl Assignment {
             }
         }
         lock(&core.schedule).end(self.device, &work, slots, started.elapsed().as_secs_f64());
+        if let Some(note) = lock(&core.notes).remove(&self.lease) {
+            note.remove();
+        }
         lock(&core.leases).remove(&self.lease);
         core.task_ended.notify_one();
     }
@@ -85,7 +123,7 @@ impl Assignment {
         Lab::new(launcher.clone(), self.device(), *timeout, shared.clone())
     }
 
-    fn device(&self) -> gpu::Device {
+    pub fn device(&self) -> gpu::Device {
         lock(&self.core.schedule).device(self.device).clone()
     }
 
@@ -93,7 +131,7 @@ impl Assignment {
         self.cancelled.load(Ordering::Relaxed)
     }
 
-    fn report(&self, news: Option<News>, last: bool) -> Result<(), Failure> {
+    pub fn report(&self, news: Option<News>, last: bool) -> Result<(), Failure> {
         let Self {
             core,
             lease,
@@ -106,13 +144,18 @@ impl Assignment {
             device: *device,
             last,
             news,
+            earlier: None,
         };
-        let call = core
-            .link
-            .call(request, async |mut to, r| to.report(r).await);
+        let keep = || {
+            let report = Some(request.clone());
+            core.checked(core.spool.keep(&Paper {
+                report,
+                ..self.paper()
+            }))
+        };
+        let kept = request.is_precious().then(keep).flatten();
         self.runtime
-            .block_on(call)
-            .map(drop)
+            .block_on(core.deliver(request, kept))
             .map_err(|status| status.message().into())
     }
 
@@ -129,13 +172,34 @@ impl Assignment {
 
     /// Rests a device that is gone or keeps failing.
     fn hold_against_device(&self, error: &Failure) {
-        let Core { link, schedule, .. } = &*self.core;
-        let rests = lock(schedule).note_error(self.device, &error.to_string(), has_left(error));
+        let rests =
+            lock(&self.core.schedule).note_error(self.device, &error.to_string(), has_left(error));
         if rests {
-            (link.tell)(Event::Rested(self.device().to_string()));
-            // A refusal ends the agent at its next call.
-            let _ = self.runtime.block_on(link.join());
+            self.announce_rest();
         }
+    }
+
+    /// Returns whether this trial rests the device. A person's own run goes on whatever it finds.
+    fn judge_device(&self, trial: &proto::Trial) -> bool {
+        let crashed = matches!(&trial.found, Some(Found::Hit(hit))
+            if matches!(hit.kind(), FailureKind::Crash | FailureKind::Hang));
+        if crashed && !self.core.link.dedicated {
+            let rests = lock(&self.core.schedule).note_crash(self.device);
+            if rests {
+                self.announce_rest();
+            }
+            return rests;
+        }
+        if trial.verdict() != Verdict::Skipped {
+            lock(&self.core.schedule).note_success(self.device);
+        }
+        false
+    }
+
+    fn announce_rest(&self) {
+        (self.core.link.tell)(Event::Rested(self.device().to_string()));
+        // A refusal ends the agent at its next call.
+        let _ = self.runtime.block_on(self.core.link.join());
     }
 
     fn search(&self, task: &SearchTask, lab: &mut Lab) -> Result<Option<News>, Failure> {
@@ -166,13 +230,14 @@ impl Assignment {
             match guard(|| Ok(lab.try_seed(&settings, seed)?)) {
                 Ok(trial) => {
                     let trial = wire::trial(seed, trial);
-                    if trial.verdict() != Verdict::Skipped {
-                        lock(&self.core.schedule).note_success(self.device);
-                    }
+                    let rested = self.judge_device(&trial);
                     let is_hit = matches!(trial.found, Some(Found::Hit(_)));
                     trials.push(trial);
                     if is_hit {
                         self.report(news(&mut trials), false)?;
+                    }
+                    if rested {
+                        break;
                     }
                 }
                 Err(error) => {
@@ -257,10 +322,12 @@ impl Assignment {
                     )
                     .into());
                 }
-                (self.core.link.tell)(Event::Lost {
-                    seed: task.seed,
-                    device: self.device().to_string(),
-                });
+                if !task.stand_in {
+                    (self.core.link.tell)(Event::Lost {
+                        seed: task.seed,
+                        device: self.device().to_string(),
+                    });
+                }
             }
             lab::Reduction::Known(_) => {}
         }
@@ -284,6 +351,7 @@ impl Assignment {
             finding: task.finding.clone(),
             revision: task.revision,
             check: verdict,
+            fatal: false,
         };
         Ok((!self.is_cancelled()).then_some(News::Check(report)))
     }

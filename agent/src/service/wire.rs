@@ -6,17 +6,20 @@ use proto::trial::Found;
 use super::schedule::Schedule;
 use crate::lab;
 
+pub fn backend(backend: gpu::Backend) -> proto::Backend {
+    match backend {
+        gpu::Backend::Vulkan => proto::Backend::Vulkan,
+        gpu::Backend::Wgpu => proto::Backend::Wgpu,
+        gpu::Backend::Browser => proto::Backend::Browser,
+    }
+}
+
 pub fn device(device: &gpu::Device) -> proto::Device {
     let abilities = lab::abilities(device);
     let settings = device
         .settings
         .iter()
         .map(|(name, value)| format!("{name}={value}"));
-    let backend = match device.backend {
-        gpu::Backend::Vulkan => proto::Backend::Vulkan,
-        gpu::Backend::Wgpu => proto::Backend::Wgpu,
-        gpu::Backend::Browser => proto::Backend::Browser,
-    };
     proto::Device {
         name: device.name.clone(),
         vendor: device.vendor.clone(),
@@ -24,7 +27,7 @@ pub fn device(device: &gpu::Device) -> proto::Device {
         driver_version: device.driver_version.clone(),
         driver_build: device.driver_build.clone(),
         settings: settings.collect::<Vec<_>>().join(" "),
-        backend: backend.into(),
+        backend: backend(device.backend).into(),
         software: device.software,
         abilities: Some(proto::Abilities {
             features: abilities.features.into_iter().collect(),
@@ -77,6 +80,31 @@ pub(super) fn trial(seed: u64, trial: lab::Trial) -> proto::Trial {
         expected,
         observed,
         found,
+        histogram: trial.litmus.map(|ran| histogram(&ran.0, &ran.1)),
+    }
+}
+
+pub fn histogram(
+    case: &generator::litmus::Case,
+    seen: &lab::litmus::Histogram,
+) -> proto::Histogram {
+    use generator::litmus::Class;
+    let bin = |(outcome, class, count)| proto::Bin {
+        outcome: case.test.spell(outcome),
+        class: i32::from(match class {
+            Class::Sequential => proto::OutcomeClass::Sequential,
+            Class::Interleaved => proto::OutcomeClass::Interleaved,
+            Class::Weak => proto::OutcomeClass::Weak,
+            Class::Forbidden(_) => proto::OutcomeClass::Forbidden,
+        }),
+        count,
+    };
+    proto::Histogram {
+        test: case.test.name().into(),
+        variant: case.variant.to_string(),
+        seconds: seen.seconds,
+        bins: seen.outcomes().map(bin).collect(),
+        ..Default::default()
     }
 }
 
@@ -163,5 +191,9 @@ pub(super) fn known(list: proto::KnownList, schedule: &Schedule) -> Vec<lab::Kno
                 id: entry.finding.clone(),
                 kind: lab_failure(entry.failure()),
                 traits: entry.essence.clone().unwrap_or_default().traits,
-                device: device.clone(), }); } } known
+                device: device.clone(),
+            });
+        }
+    }
+    known
 }

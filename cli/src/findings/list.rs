@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::named;
 use crate::connect::{Connection, Hosting, Place};
-use crate::options;
 use crate::output::{self, Format};
 use crate::words;
+
+const SCREENFUL: u32 = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,25 +31,24 @@ pub struct Args {
     /// What comes first
     #[arg(long, value_name = "ORDER", default_value = "attention", value_parser = named::<Order>())]
     sort: Order,
-    /// At most this many
+    /// At most this many [default: 200, or with --json all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
 }
 
 pub fn run(args: Args, place: &Place, format: Format) -> Result<()> {
+    let limit = args.limit.or((format == Format::Text).then_some(SCREENFUL));
     let query = Query {
         states: args.states.into_iter().map(i32::from).collect(),
         failures: args.kinds.into_iter().map(i32::from).collect(),
         blames: args.blames.into_iter().map(i32::from).collect(),
-        device: options::fold(&args.device.unwrap_or_default()),
+        device: proto::fold(&args.device.unwrap_or_default()),
         text: args.search.unwrap_or_default(),
         order: args.sort.into(),
         ..Default::default()
     };
     print(
-        &place.with(Hosting::Briefly, async |to| {
-            fetch(to, query, args.limit).await
-        })?,
+        &place.with(Hosting::Briefly, async |to| fetch(to, query, limit).await)?,
         format,
     )
 }
@@ -92,7 +92,11 @@ pub fn print(list: &FindingList, format: Format) -> Result<()> {
         table(&list.findings);
     }
     if list.findings.len() < list.total as usize {
-        say!("The first {} of {}.", list.findings.len(), list.total);
+        say!(
+            "The first {} of {}; --limit shows more.",
+            list.findings.len(),
+            list.total
+        );
     }
     Ok(())
 }

@@ -2,14 +2,17 @@
 
 use proto::{Backend, Blame, Device, FailureKind, Finding, Opinion};
 
-use super::cause;
+use super::{cause, twins};
 use crate::fleet::Kinds;
 
 /// Mesa's drivers share their front end and most of their optimiser.
 const MESA: &str = "mesa llvmpipe lavapipe radv turnip nvk panvk v3dv honeykrisp venus dozen";
 
-/// The layer that the agent named, unless the devices outvote the interpreter.
+/// The layer that the agent named, unless one device stands alone or the devices outvote the interpreter.
 pub(super) fn of(finding: &Finding, kinds: &Kinds) -> Blame {
+    if twins::blame_hardware(finding) {
+        return Blame::Hardware;
+    }
     let layer = finding
         .variants
         .first()

@@ -20,13 +20,22 @@ pub(super) fn owner(layer: Blame, device: &Device) -> String {
     }
 }
 
+/// All that take part in running programs on the device.
+pub(super) fn owners(device: &Device) -> impl Iterator<Item = String> {
+    let translator = match device.backend() {
+        Backend::Vulkan => None,
+        Backend::Wgpu => Some(Blame::Naga),
+        Backend::Browser => Some(Blame::Browser),
+    };
+    translator
+        .into_iter()
+        .chain([Blame::Driver])
+        .map(|layer| owner(layer, device))
+}
+
 /// Whether the variant's owner takes part in running programs on the device.
 pub(super) fn can_show(variant: &Variant, device: &Device) -> bool {
-    match layer(variant) {
-        Blame::Naga => device.backend() == Backend::Wgpu,
-        Blame::Browser => device.backend() == Backend::Browser,
-        layer => variant.owner == owner(layer, device),
-    }
+    owners(device).any(|owner| owner == variant.owner)
 }
 
 /// Whether a message names a cause, as an assertion does and a bare SIGSEGV does not.
@@ -159,6 +168,7 @@ pub(super) fn absorb(finding: &mut Finding, new: Variant) -> Option<u64> {
 /// The table speaks of the smallest case, so every kind is asked again when that changes.
 pub(super) fn ask_again(finding: &mut Finding) {
     finding.revision += 1;
+    finding.witnesses.retain(|witness| witness.fails);
     for standing in &mut finding.standings {
         if standing.due() == Due::No {
             standing.set_due(Due::Opinion);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use proto::{CheckCase, CheckReport, CheckTask, Due, Finding, Opinion, State};
+use proto::{Blame, CheckCase, CheckReport, CheckTask, Due, Finding, Opinion, State};
 
-use super::{Findings, history, standing, standing_mut};
-use crate::fleet::Kinds;
+use super::{Findings, blame, history, standing, standing_mut, twins};
+use crate::fleet::{Kinds, Unit};
 use crate::store::Table;
 use crate::{Result, Store};
 
@@ -23,7 +23,7 @@ pub(super) fn is_due(finding: &Finding, kind: u32) -> bool {
     match standing(finding, kind).map_or(Due::Opinion, |standing| standing.due()) {
         _ if finding.provisional.is_some() => false,
         Due::No => false,
-        Due::Opinion => finding.state() != State::Ignored,
+        Due::Opinion => finding.state() != State::Ignored && !finding.fatal,
         Due::Recheck => true,
     }
 }
@@ -61,9 +61,13 @@ impl Findings {
         })
     }
 
-    pub fn take_check(&mut self, report: CheckReport, kind: u32, kinds: &Kinds) {
-        let current =
-            |finding: &&Finding| finding.revision == report.revision && is_due(finding, kind);
+    pub fn take_check(&mut self, report: CheckReport, unit: &Unit, kinds: &Kinds) {
+        let kind = unit.seat.kind;
+        let current = |finding: &&Finding| {
+            let due = is_due(finding, kind) || twins::is_due(finding, unit.seat);
+            finding.provisional.is_none()
+                && (report.fatal || (finding.revision == report.revision && due))
+        };
         let Some(mut finding) = self.all.get(&report.finding).filter(current).cloned() else {
             return;
         };
@@ -72,17 +76,29 @@ impl Findings {
             Some(check) if check.failures > 0 => Opinion::Fails,
             Some(_) => Opinion::Passes,
         };
+        finding.fatal |= report.fatal;
+        let is_sound_twin =
+            finding.blame() == Blame::Hardware && !twins::may_show(&finding, unit.seat.unit);
+        // A twin that cannot run the cases has answered too, but says nothing for the hardware.
+        match opinion {
+            Opinion::CannotRun => finding.witnesses.retain(|witness| witness.kind != kind),
+            _ => twins::record(&mut finding, unit, opinion == Opinion::Fails),
+        }
         let standing = standing_mut(&mut finding, kind);
         // The same build does not get better by itself, and a failure may depend on the load.
         let believed = standing.opinion() != Opinion::Fails
             || opinion == Opinion::Fails
-            || (opinion == Opinion::Passes && standing.due() == Due::Recheck);
+            || (opinion == Opinion::Passes && standing.due() == Due::Recheck && !is_sound_twin);
         standing.set_due(Due::No);
+        if believed && opinion == Opinion::Passes {
+            finding.witnesses.retain(|witness| witness.kind != kind);
+        }
         if believed {
             history::observe(&mut finding, kind, opinion, kinds, |finding| {
                 standing_mut(finding, kind).check = report.check;
             });
         }
+        finding.set_blame(blame::of(&finding, kinds));
         self.put(finding);
     }
 
@@ -93,7 +109,8 @@ impl Findings {
             ids.insert(self.reduced(id)?.id.clone());
         }
         if typed.is_empty() {
-            let wanted = |f: &&Finding| f.provisional.is_none() && f.state() != State::Ignored;
+            let wanted =
+                |f: &&Finding| f.provisional.is_none() && f.state() != State::Ignored && !f.fatal;
             ids.extend(
                 self.all
                     .values()

@@ -31,6 +31,17 @@ fn driver(device: &Device) -> (&str, &str) {
     (&device.vendor, &device.driver)
 }
 
+/// What stays the same when a device's driver is upgraded.
+fn line_of(device: &Device) -> impl Ord {
+    // A software device's name holds the version of its compiler.
+    let model = (!device.software).then_some(&device.name);
+    (driver(device), model, &device.settings, device.backend)
+}
+
+pub(super) fn same_line(a: &Device, b: &Device) -> bool {
+    line_of(a) == line_of(b)
+}
+
 pub(super) fn release(device: &Device, kinds: &Kinds) -> Release {
     let same_build = |other: &Device| {
         (driver(other), &other.driver_version, &other.driver_build)
@@ -61,11 +72,7 @@ fn lines<'a>(finding: &Finding, kinds: &'a Kinds) -> Vec<Line<'a>> {
     let mut lines = BTreeMap::<_, Vec<_>>::new();
     for standing in &finding.standings {
         let device = kinds.device(standing.kind);
-        // A software device's name holds the version of its compiler.
-        let model = (!device.software).then_some(&device.name);
-        let line = lines
-            .entry((driver(device), model, &device.settings, device.backend))
-            .or_default();
+        let line = lines.entry(line_of(device)).or_default();
         for opinion in [standing.previous(), standing.opinion()] {
             if matches!(opinion, Opinion::Fails | Opinion::Passes) {
                 line.push((release(device, kinds), device, opinion));

@@ -1,36 +1,46 @@
 //! From a hit, through its provisional finding, to the finding of its cause.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use proto::reduce_report::Result as Outcome;
 use proto::{
-    Due, FailureKind, Finding, Hit, Known, Opinion, Origin, Pending, Provisional, ReduceReport,
-    Reduced, State, Variant,
+    Due, FailureKind, Fatal, Finding, Hit, Known, Opinion, Origin, Pending, Provisional,
+    ReduceReport, Reduced, State, Variant,
 };
 
-use super::{Findings, NOWHERE, cause, history, standing, standing_mut};
+use super::{Findings, NOWHERE, cause, history, queue, standing, standing_mut, twins};
 use crate::error::require;
-use crate::fleet::{Fleet, Job, Kinds, Seat};
+use crate::fleet::{Kinds, Seat, Unit};
 use crate::store::Table;
-use crate::{Result, Store, now, random, report};
+use crate::{Result, Store, limits, now, random};
 
 /// Cases that a provisional finding keeps. Further hits are only counted.
 const MAX_PENDING: usize = 32;
 /// How many known findings an agent tries to recognise: those that were hit last.
 const MAX_KNOWN: usize = 256;
-const MAX_SIGNATURE_CHARS: usize = 500;
 
 impl Findings {
-    pub fn add_hit(&mut self, mut hit: Hit, origin: Origin, store: &mut Store) {
-        hit.signature = hit.signature.chars().take(MAX_SIGNATURE_CHARS).collect();
+    pub fn add_hit(&mut self, mut hit: Hit, origin: Origin, kinds: &Kinds, store: &mut Store) {
+        limits::hit(&mut hit);
+        if let Some(id) = self.told_by(hit.kind(), &hit.signature, origin, kinds) {
+            return self.add_known(&id, origin.kind, 1, kinds);
+        }
         let telling = cause::is_telling(hit.kind(), &hit.signature);
         let fits = |finding: &&Finding| {
             // A mark speaks of the hits that its author saw, and other causes may follow.
             (telling || finding.state() == State::Reducing)
                 && finding.provisional.as_ref().is_some_and(|held| {
-                    (held.failure, &held.signature, held.kind)
-                        == (hit.kind, &hit.signature, origin.kind)
+                    (held.failure, &held.signature) == (hit.kind, &hit.signature)
                 })
         };
-        let existing = self.provisionals().find(fits).cloned();
+        let of_kind = self
+            .index
+            .provisional
+            .get(&origin.kind)
+            .into_iter()
+            .flatten();
+        let existing = of_kind.map(|id| &self.all[id]).find(fits).cloned();
         let mut finding = existing.unwrap_or_else(|| Finding {
             state: State::Reducing.into(),
             ..self.blank()
@@ -43,21 +53,113 @@ impl Findings {
             ..Default::default()
         });
         if provisional.pending.len() < MAX_PENDING {
-            let case = random();
-            store.put(Table::Hit, case, &hit);
-            provisional.pending.push(Pending {
-                case,
-                origin: Some(origin),
-                found_at: now(),
-                seconds: 0.0,
-            });
+            let pending = waiting(origin);
+            store.put(Table::Hit, pending.case, &hit);
+            provisional.pending.push(pending);
         }
         standing_mut(&mut finding, origin.kind).set_opinion(Opinion::Fails);
         count(&mut finding, 1, now());
-        if finding.state() == State::Fixed {
+        let fixed_later = finding
+            .standings
+            .iter()
+            .any(|s| s.opinion() == Opinion::Passes);
+        if finding.state() == State::Fixed && !fixed_later {
             history::set_state(&mut finding, State::Regressed);
         }
         self.put(finding);
+    }
+
+    /// The finding that a crash or refusal belongs to by its message alone.
+    fn told_by(
+        &self,
+        failure: FailureKind,
+        signature: &str,
+        origin: Origin,
+        kinds: &Kinds,
+    ) -> Option<String> {
+        let device = kinds.device(origin.kind);
+        let fits = |finding: &&Finding| {
+            let tells = |variant: &Variant| {
+                variant.failure() == failure
+                    && variant.signature == signature
+                    && cause::can_show(variant, device)
+            };
+            // Where the finding's own cases pass, it takes a new one to show that it is there.
+            let shows = match standing(finding, origin.kind).map(|standing| standing.opinion()) {
+                Some(Opinion::Fails) => true,
+                Some(Opinion::Passes) => false,
+                _ => finding.state() != State::Fixed,
+            };
+            shows && twins::may_show(finding, origin.unit) && finding.variants.iter().any(tells)
+        };
+        let alike = self
+            .index
+            .by_signature
+            .get(signature)?
+            .iter()
+            .map(|id| &self.all[id]);
+        let oldest = alike
+            .filter(fits)
+            .min_by_key(|finding| finding.first_seen)?;
+        Some(oldest.id.clone())
+    }
+
+    /// Moves the waiting hits with that message to the finding that it tells.
+    fn settle(&mut self, signature: &str, kinds: &Kinds, store: &mut Store) {
+        let told = self.provisionals().filter_map(|finding| {
+            let held = finding
+                .provisional
+                .as_ref()
+                .filter(|held| held.signature == signature)?;
+            let mut heirs = held.pending.iter().map(|pending| {
+                self.told_by(
+                    held.failure(),
+                    signature,
+                    pending.origin.unwrap_or_default(),
+                    kinds,
+                )
+            });
+            let heir = heirs.next()??;
+            heirs
+                .all(|other| other.as_ref() == Some(&heir))
+                .then(|| (finding.clone(), heir))
+        });
+        for (source, heir) in told.collect::<Vec<_>>() {
+            let held = source.provisional.clone().unwrap_or_default();
+            held.pending
+                .iter()
+                .for_each(|pending| store.delete(Table::Hit, pending.case));
+            let mut finding = self.all[&heir].clone();
+            super::triage::inherit_notes(&mut finding, &source);
+            self.put(finding);
+            self.add_known(&heir, held.kind, source.hits, kinds);
+            self.retire(&source.id, &heir);
+        }
+    }
+
+    /// Files a case that takes the machine down as it is.
+    pub fn add_fatal(
+        &mut self,
+        fatal: Fatal,
+        origin: Origin,
+        unit: &Unit,
+        kinds: &Kinds,
+        store: &mut Store,
+    ) {
+        let (hit, whole) = (
+            fatal.hit.unwrap_or_default(),
+            fatal.whole.unwrap_or_default(),
+        );
+        let variant = keep(whole, hit, waiting(origin), 1, kinds, store);
+        let id = self.file(variant, &Finding::default(), now(), unit, kinds, store);
+        self.condemn(&id);
+    }
+
+    fn condemn(&mut self, id: &str) {
+        self.put(Finding {
+            fatal: true,
+            ..self.all[id].clone()
+        });
     }
 
     /// Counts hits that an agent recognised without reducing them.
@@ -83,14 +185,21 @@ impl Findings {
 
     /// A finding is not known on a kind where its own cases pass: a hit there has another cause.
     pub fn known(&self, seats: &[Seat], kinds: &Kinds) -> Vec<Known> {
-        let mut findings: Vec<_> = self.all.values().collect();
-        findings.sort_unstable_by_key(|finding| std::cmp::Reverse(finding.last_seen));
-        let anchors = findings
-            .into_iter()
-            .flat_map(|f| cause::anchors(f).map(move |v| (f, v)));
+        let owners: BTreeSet<_> = seats
+            .iter()
+            .flat_map(|seat| cause::owners(kinds.device(seat.kind)))
+            .collect();
+        let latest = owners
+            .iter()
+            .filter_map(|owner| self.index.by_owner.get(owner));
+        let latest = latest.flat_map(|ids| ids.iter().rev().take(MAX_KNOWN));
+        let latest: BTreeSet<_> = latest.map(Reverse).collect();
+        let findings = latest.into_iter().map(|Reverse((_, id))| &self.all[id]);
+        let anchors = findings.flat_map(|f| cause::anchors(f).map(move |v| (f, v)));
         let known = anchors.map(|(finding, variant)| {
-            let shows = |kind| {
-                cause::can_show(variant, kinds.device(kind))
+            let shows = |&Seat { kind, unit, .. }: &Seat| {
+                twins::may_show(finding, unit)
+                    && cause::can_show(variant, kinds.device(kind))
                     && standing(finding, kind).is_none_or(|s| s.opinion() != Opinion::Passes)
             };
             Known {
@@ -100,7 +209,7 @@ impl Findings {
                 signature: variant.signature.clone(),
                 devices: (0..)
                     .zip(seats)
-                    .filter(|(_, seat)| shows(seat.kind))
+                    .filter(|(_, seat)| shows(seat))
                     .map(|(i, _)| i)
                     .collect(),
             }
@@ -112,50 +221,17 @@ impl Findings {
     }
 
     fn provisionals(&self) -> impl Iterator<Item = &Finding> {
-        self.provisional.iter().map(|id| &self.all[id])
-    }
-
-    pub fn unreduced(&self) -> impl Iterator<Item = &Provisional> {
-        let wanted = self
-            .provisionals()
-            .filter(|finding| finding.state() != State::Ignored);
-        wanted.filter_map(|finding| finding.provisional.as_ref())
-    }
-
-    /// The most urgent first.
-    pub fn ready_to_reduce(&self, fleet: &Fleet) -> Vec<Pending> {
-        let mut ready = Vec::new();
-        for provisional in self.unreduced() {
-            let job = |pending: &Pending| Job::Reduce { case: pending.case };
-            let busy = provisional
-                .pending
-                .iter()
-                .filter(|p| fleet.is_busy(&job(p)))
-                .count();
-            // Once one case is reduced, others of its cause are recognised for next to nothing,
-            // so few are reduced side by side.
-            let room = (1 + provisional.reduced as usize / 4).saturating_sub(busy);
-            let free = provisional
-                .pending
-                .iter()
-                .filter(|p| fleet.is_free(&job(p)))
-                .take(room);
-            // Each step of reducing a hang waits for the timeout.
-            let slow = provisional.failure() == FailureKind::Hang;
-            let turn = (
-                provisional.reduced > 0 || busy > 0,
-                slow,
-                provisional.reduced,
-            );
-            ready.extend(free.map(|pending| (turn, *pending)));
-        }
-        ready.sort_by_key(|(turn, pending)| (*turn, pending.found_at));
-        ready.into_iter().map(|(_, pending)| pending).collect()
+        self.index
+            .provisional
+            .values()
+            .flatten()
+            .map(|id| &self.all[id])
     }
 
     pub fn take_reduction(
         &mut self,
         report: ReduceReport,
+        unit: &Unit,
         kinds: &Kinds,
         store: &mut Store,
     ) -> Result<()> {
@@ -173,7 +249,11 @@ impl Findings {
             return Ok(());
         };
         let hit: Hit = store.get(Table::Hit, report.case)?;
-        let pending = provisional.pending[index];
+        let mut pending = provisional.pending[index];
+        let stand_in = queue::is_stand_in(&pending, unit.seat);
+        let origin = pending.origin.get_or_insert_default();
+        (origin.kind, origin.unit) = (unit.seat.kind, unit.seat.unit);
+        let signature = hit.signature.clone();
         // Each kept case stands for an equal share of the hits that were only counted.
         let share = source.hits / provisional.pending.len() as u64;
         let (heir, hits) = match outcome {
@@ -186,14 +266,32 @@ impl Findings {
                         ..hit
                     },
                 );
-                provisional.pending[index].seconds += saved.seconds;
+                provisional.pending[index].seconds += limits::amount(saved.seconds, 1e6);
                 self.put(Finding {
                     provisional: Some(provisional),
                     ..source
                 });
                 return Ok(());
             }
+            Outcome::Lost(_) if stand_in => {
+                queue::note_pass(&mut source, index, unit.seat, kinds);
+                self.put(source);
+                return Ok(());
+            }
             Outcome::Lost(_) => (None, 1),
+            Outcome::Fatal(Fatal { hit, whole }) => {
+                let variant = keep(
+                    whole.unwrap_or_default(),
+                    hit.unwrap_or_default(),
+                    pending,
+                    share,
+                    kinds,
+                    store,
+                );
+                let id = self.file(variant, &source, pending.found_at, unit, kinds, store);
+                self.condemn(&id);
+                (Some(id), share)
+            }
             Outcome::Known(id) => {
                 require!(
                     self.recognised(&id).is_some(),
@@ -203,9 +301,9 @@ impl Findings {
                 (Some(id), share)
             }
             Outcome::Reduced(reduced) => {
-                let variant = keep(reduced, hit, pending, share, kinds, store)?;
+                let variant = keep(reduced, hit, pending, share, kinds, store);
                 (
-                    Some(self.file(variant, &source, pending.found_at, kinds, store)),
+                    Some(self.file(variant, &source, pending.found_at, unit, kinds, store)),
                     share,
                 )
             }
@@ -235,6 +333,9 @@ impl Findings {
                 ..source
             });
         }
+        if self.index.by_signature.contains_key(&signature) {
+            self.settle(&signature, kinds, store);
+        }
         Ok(())
     }
 
@@ -244,10 +345,17 @@ impl Findings {
         variant: Variant,
         source: &Finding,
         found_at: u64,
+        unit: &Unit,
         kinds: &Kinds,
         store: &mut Store,
     ) -> String {
-        let existing = cause::closest(self.all.values(), &variant).cloned();
+        let of_owner = self
+            .index
+            .by_owner
+            .get(&variant.owner)
+            .into_iter()
+            .flatten();
+        let existing = cause::closest(of_owner.map(|(_, id)| &self.all[id]), &variant).cloned();
         let mut finding = existing.unwrap_or_else(|| {
             let state = if source.state() == State::Reducing {
                 State::Open
@@ -262,6 +370,7 @@ impl Findings {
         super::triage::inherit_notes(&mut finding, source);
         let kind = cause::kind(&variant);
         count(&mut finding, variant.hits, found_at);
+        twins::record(&mut finding, unit, true);
         history::observe(&mut finding, kind, Opinion::Fails, kinds, |finding| {
             if let Some(case) = cause::absorb(finding, variant) {
                 store.delete(Table::Case, case);
@@ -280,6 +389,15 @@ impl Findings {
     }
 }
 
+fn waiting(origin: Origin) -> Pending {
+    Pending {
+        case: random(),
+        origin: Some(origin),
+        found_at: now(),
+        ..Pending::default()
+    }
+}
+
 fn count(finding: &mut Finding, hits: u64, found_at: u64) {
     finding.hits += hits;
     finding.first_seen = finding.first_seen.min(found_at);
@@ -290,28 +408,21 @@ fn count(finding: &mut Finding, hits: u64, found_at: u64) {
 /// Stores a reduced case and its files.
 fn keep(
     reduced: Reduced,
-    hit: Hit,
+    mut hit: Hit,
     pending: Pending,
     hits: u64,
     kinds: &Kinds,
     store: &mut Store,
-) -> Result<Variant> {
+) -> Variant {
     let mut reproducer = reduced.reproducer.unwrap_or_default();
-    for file in &reproducer.files {
-        let allowed = file.has_plain_name() && file.name != report::NAME;
-        require!(
-            allowed,
-            "a reproducer cannot have a file named {:?}",
-            file.name
-        );
-    }
+    limits::hit(&mut hit);
     let telling = cause::is_telling(hit.kind(), &hit.signature);
     reproducer.message = hit.message;
     let mut essence = reduced.essence.unwrap_or_default();
     essence.seconds += pending.seconds;
     store.put(Table::Case, pending.case, &reduced.case);
     store.put(Table::Reproducer, pending.case, &reproducer);
-    Ok(Variant {
+    Variant {
         case: pending.case,
         origin: pending.origin,
         failure: hit.kind,
@@ -327,5 +438,5 @@ fn keep(
         essence: Some(essence),
         hits,
         pinned: false,
-    })
+    }
 }

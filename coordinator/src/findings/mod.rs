@@ -6,8 +6,11 @@ mod census;
 mod checks;
 mod history;
 mod hits;
+mod index;
 mod query;
+mod queue;
 mod triage;
+mod twins;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -17,6 +20,7 @@ pub(crate) use census::{Batch, Census};
 
 use crate::store::Table;
 use crate::{Error, Result, Store, now, random};
+use index::Index;
 
 /// Where the ID of a finding leads whose hits were all lost.
 const NOWHERE: &str = "-";
@@ -26,7 +30,7 @@ pub(crate) struct Findings {
     all: BTreeMap<String, Finding>,
     /// IDs of findings that are gone, and the finding that took their hits.
     aliases: BTreeMap<String, String>,
-    provisional: BTreeSet<String>,
+    index: Index,
     /// For each kind that has joined since the start, the findings that it should check.
     due: HashMap<u32, BTreeSet<String>>,
     unsaved: BTreeSet<String>,
@@ -38,9 +42,10 @@ pub(crate) struct Findings {
 impl Findings {
     pub fn load(store: &Store) -> Result<Self> {
         let all = store.load::<Finding>(Table::Finding)?;
-        let provisional = all.values().filter(|finding| finding.provisional.is_some());
+        let mut index = Index::default();
+        all.values().for_each(|finding| index.set(finding, true));
         Ok(Self {
-            provisional: provisional.map(|finding| finding.id.clone()).collect(),
+            index,
             all,
             aliases: store.load(Table::Alias)?,
             due: HashMap::new(),
@@ -59,6 +64,10 @@ impl Findings {
                 store.put(Table::Alias, &id, &self.aliases[&id]);
             }
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
     }
 
     pub fn known_revision(&self) -> u64 {
@@ -125,11 +134,14 @@ impl Findings {
         let id = finding.id.clone();
         self.notices
             .extend(crate::webhook::notice(self.all.get(&id), &finding));
-        if finding.provisional.is_some() {
-            self.provisional.insert(id.clone());
-        } else if self.all.get(&id).is_none_or(|old| {
-            old.revision != finding.revision || old.standings != finding.standings
-        }) {
+        let old = self.all.get(&id);
+        old.inspect(|old| self.index.set(old, false));
+        self.index.set(&finding, true);
+        let differs = |old: &Finding| {
+            (old.revision, old.blame, &old.standings)
+                != (finding.revision, finding.blame, &finding.standings)
+        };
+        if finding.provisional.is_none() && old.is_none_or(differs) {
             self.known_revision = self.known_revision.wrapping_add(1);
         }
         for (&kind, due) in &mut self.due {
@@ -145,8 +157,9 @@ impl Findings {
 
     /// Removes a finding. Its ID leads to `heir` from now on.
     fn retire(&mut self, id: &str, heir: &str) {
-        self.all.remove(id);
-        self.provisional.remove(id);
+        if let Some(old) = self.all.remove(id) {
+            self.index.set(&old, false);
+        }
         for due in self.due.values_mut() {
             due.remove(id);
         }

@@ -35,26 +35,39 @@ impl Findings {
                 && (device.is_empty() || failing.any(|standing| selected[standing.kind as usize]))
                 && (text.is_empty() || mentions(finding, &text))
         };
-        let mut found: Vec<_> = self.all.values().filter(matches).collect();
-        found.sort_by_cached_key(|finding| rank(finding, query.order()));
+        let ranked = |(index, finding)| ((rank(finding, query.order()), index), finding);
+        let mut found: Vec<_> = self
+            .all
+            .values()
+            .filter(matches)
+            .enumerate()
+            .map(ranked)
+            .collect();
+        let total = found.len() as u32;
         let limit = if query.limit == 0 {
             MAX_PAGE
         } else {
             query.limit.min(MAX_PAGE)
         };
+        let end = query.offset.saturating_add(limit) as usize;
+        if end < found.len() {
+            found.select_nth_unstable_by_key(end, |entry| entry.0);
+            found.truncate(end);
+        }
+        found.sort_unstable_by_key(|entry| entry.0);
         let page = found
             .iter()
             .skip(query.offset as usize)
             .take(limit as usize);
         FindingList {
-            findings: page.map(|finding| summary(finding, kinds)).collect(),
-            total: found.len() as u32,
+            findings: page.map(|(_, finding)| summary(finding, kinds)).collect(),
+            total,
         }
     }
 
     pub fn view(&self, id: &str, kinds: &Kinds, store: &Store) -> Result<FindingView> {
         let finding = self.resolve(id)?;
-        let reproducer = match finding
+        let mut reproducer = match finding
             .provisional
             .as_ref()
             .and_then(|held| held.pending.first())
@@ -68,6 +81,13 @@ impl Findings {
             }
             None => store.get(Table::Reproducer, finding.variants[0].case)?,
         };
+        if finding.blame() == proto::Blame::Hardware {
+            let verdicts = finding.witnesses.iter().map(|witness| match witness.fails {
+                true => format!("It fails on the device in {}.", witness.name),
+                false => format!("It passes on its twin in {}.", witness.name),
+            });
+            reproducer.evidence = verdicts.collect();
+        }
         let mut rows: Vec<_> = finding
             .standings
             .iter()

@@ -70,6 +70,8 @@ impl Findings {
             other.variants[0].pinned = true;
             inherit_notes(&mut finding, &other);
             finding.variants.append(&mut other.variants);
+            finding.fatal |= other.fatal;
+            finding.witnesses.append(&mut other.witnesses);
             finding.hits += other.hits;
             finding.first_seen = finding.first_seen.min(other.first_seen);
             finding.last_seen = finding.last_seen.max(other.last_seen);
@@ -110,12 +112,14 @@ impl Findings {
         let mut new = Finding {
             first_seen: old.first_seen,
             last_seen: old.last_seen,
+            fatal: old.fatal,
             ..self.blank()
         };
         for (finding, variants) in [(&mut old, staying), (&mut new, leaving)] {
             finding.hits = variants.iter().map(|variant| variant.hits).sum();
             // Nothing says which side the other kinds' verdicts were about.
             finding.standings.clear();
+            finding.witnesses.clear();
             for variant in &variants {
                 standing_mut(finding, cause::kind(variant)).set_opinion(Opinion::Fails);
             }

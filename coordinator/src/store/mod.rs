@@ -1,6 +1,8 @@
 //! The store's folder, and protobuf records in sled. See `docs/store.md`.
 
-use std::collections::BTreeMap;
+mod copy;
+
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ use crate::access::new_secret;
 use crate::files::{read_line, write_line};
 use crate::{Error, Result};
 
-const FORMAT: &str = "1";
+pub(crate) const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "store.format";
 const LOCK_FILE: &str = "store.lock";
 const TOKEN_FILE: &str = "coordinator.token";
@@ -21,6 +23,11 @@ const ADDRESS_FILE: &str = "coordinator.address";
 /// sled moves a page of over 128 KiB to a file that it never syncs, and a page holds 16 values or so.
 const CHUNK_BYTES: usize = 4096;
 const CACHE_BYTES: u64 = 16 << 20;
+/// Writing stops with this much left on the disk, so that sled itself never finds it full.
+const RESERVE_BYTES: u64 = 4 << 20;
+/// In sled's default tree, the name of the tree with the records.
+const CURRENT_TREE: &str = "current";
+const FIRST_TREE: &str = "records";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Table {
@@ -28,10 +35,14 @@ pub(crate) enum Table {
     Calibration,
     Campaign,
     Case,
+    Coverage,
     Finding,
+    Histogram,
     Hit,
     Kind,
     Meta,
+    Notice,
+    Period,
     Reproducer,
     Token,
 }
@@ -43,10 +54,14 @@ impl Table {
             Self::Calibration => "calibration/",
             Self::Campaign => "campaign/",
             Self::Case => "case/",
+            Self::Coverage => "coverage/",
             Self::Finding => "finding/",
+            Self::Histogram => "histogram/",
             Self::Hit => "hit/",
             Self::Kind => "kind/",
             Self::Meta => "meta/",
+            Self::Notice => "notice/",
+            Self::Period => "period/",
             Self::Reproducer => "reproducer/",
             Self::Token => "token/",
         }
@@ -61,6 +76,10 @@ impl Table {
 /// An open store. Only one process can have it.
 pub struct Store {
     db: sled::Db,
+    tree: sled::Tree,
+    snapshots: HashMap<u64, copy::Snapshot>,
+    /// The records of a restore that is under way.
+    staged: Option<(u64, sled::Tree)>,
     /// Records written or deleted since the last commit.
     changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     path: PathBuf,
@@ -84,7 +103,7 @@ impl Store {
             cause,
         };
         let format = read_line(&path.join(FORMAT_FILE)).map_err(unusable)?;
-        if let Some(found) = format.clone().filter(|found| found != FORMAT) {
+        if let Some(found) = format.clone().filter(|found| *found != FORMAT.to_string()) {
             return Err(Error::Format {
                 path: path.into(),
                 found,
@@ -102,7 +121,7 @@ impl Store {
         // A killed coordinator leaves its address behind, and the port may be someone else's by now.
         File::create(path.join(ADDRESS_FILE)).map_err(unusable)?;
         if format.is_none() {
-            write_line(path, FORMAT_FILE, FORMAT).map_err(unusable)?;
+            write_line(path, FORMAT_FILE, &FORMAT.to_string()).map_err(unusable)?;
         }
         let token = match read_line(&path.join(TOKEN_FILE)).map_err(unusable)? {
             Some(token) => token,
@@ -123,7 +142,17 @@ impl Store {
             sled::Error::Io(cause) => unusable(cause),
             other => other.into(),
         })?;
+        let current = db.get(CURRENT_TREE)?.unwrap_or(FIRST_TREE.into());
+        for name in db.tree_names() {
+            // What a crash left of a restore.
+            if name != current && name.starts_with(FIRST_TREE.as_bytes()) {
+                db.drop_tree(name)?;
+            }
+        }
         Ok(Self {
+            tree: db.open_tree(current)?,
+            snapshots: HashMap::new(),
+            staged: None,
             db,
             changes: BTreeMap::new(),
             path: path.into(),
@@ -147,6 +176,10 @@ impl Store {
         }
         let token = read_line(&path.join(TOKEN_FILE)).map_err(unusable)?;
         Ok(token.map(|token| Published { url, token }))
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join(FORMAT_FILE).exists()
     }
 
     pub fn token_file(path: &Path) -> PathBuf {
@@ -194,17 +227,32 @@ impl Store {
         if let Some(change) = self.changes.get(&key) {
             return decode(change.as_deref().unwrap_or_default());
         }
-        let mut bytes = Vec::new();
-        for chunk in self.db.scan_prefix(key).values() {
-            bytes.extend_from_slice(&chunk?);
+        decode(&self.read(&key)?.unwrap_or_default())
+    }
+
+    fn read(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mut bytes: Option<Vec<u8>> = None;
+        for chunk in self.tree.scan_prefix(key).values() {
+            bytes.get_or_insert_default().extend_from_slice(&chunk?);
         }
-        decode(&bytes)
+        Ok(bytes)
+    }
+
+    fn room_for(&self, bytes: usize) -> Result<()> {
+        match fs2::available_space(&self.path) {
+            // sled may write a page again around each change.
+            Ok(free) if free < RESERVE_BYTES + 4 * bytes as u64 => Err(Error::Storage(format!(
+                "the disk of {} is full",
+                self.path.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The committed records of a table, by name.
     pub(crate) fn load<T: Message + Default>(&self, table: Table) -> Result<BTreeMap<String, T>> {
         let mut records = BTreeMap::<String, Vec<u8>>::new();
-        for entry in self.db.scan_prefix(table.prefix()) {
+        for entry in self.tree.scan_prefix(table.prefix()) {
             let (key, chunk) = entry?;
             let name = key[table.prefix().len()..].split(|&byte| byte == 0).next();
             let name = String::from_utf8_lossy(name.unwrap_or_default());
@@ -224,23 +272,30 @@ impl Store {
         if self.changes.is_empty() {
             return Ok(());
         }
+        self.room_for(self.changes.values().flatten().map(Vec::len).sum())?;
         let mut batch = sled::Batch::default();
         for (key, record) in std::mem::take(&mut self.changes) {
-            for old in self.db.scan_prefix(&key).keys() {
+            self.preserve(&key)?;
+            for old in self.tree.scan_prefix(&key).keys() {
                 batch.remove(old?);
             }
-            let Some(bytes) = record else { continue };
-            for (number, chunk) in (0u32..).zip(bytes.chunks(CHUNK_BYTES)) {
-                batch.insert([&key[..], &number.to_be_bytes()].concat(), chunk);
+            if let Some(bytes) = record {
+                write_chunks(&mut batch, &key, &bytes);
             }
         }
-        Ok(self.db.apply_batch(batch)?)
+        Ok(self.tree.apply_batch(batch)?)
     }
 
     /// Lets a caller wait for the disk without holding the store.
     pub(crate) fn flusher(&self) -> impl FnOnce() -> Result<()> + use<> {
         let db = self.db.clone();
         move || Ok(db.flush().map(drop)?)
+    }
+}
+
+fn write_chunks(batch: &mut sled::Batch, key: &[u8], bytes: &[u8]) {
+    for (number, chunk) in (0u32..).zip(bytes.chunks(CHUNK_BYTES)) {
+        batch.insert([key, &number.to_be_bytes()].concat(), chunk);
     }
 }
 
