@@ -12,7 +12,8 @@ test-deploy:
 	$(if $(BINARY),,cargo build --locked -p shaderfarm)
 	deploy/tests/run "$(or $(BINARY),$(DEPLOY_TARGET)/debug/shaderfarm)" "$(DEPLOY_TARGET)/deploy-tools" $(DEPLOY_TESTS)
 
-# Installs what is committed, as a user without the checkout would.
+# Installs what is committed, as a user without the checkout would. It builds from nothing:
+# in a used target folder, cargo takes crates of another revision for fresh.
 test-install:
-	cargo install --locked --git "file://$(CURDIR)" --root "$(DEPLOY_TARGET)/installed" --target-dir "$(DEPLOY_TARGET)" shaderfarm
+	env -u CARGO_TARGET_DIR cargo install --locked --git "file://$(CURDIR)" --root "$(DEPLOY_TARGET)/installed" shaderfarm
 	deploy/tests/run "$(DEPLOY_TARGET)/installed/bin/shaderfarm" "$(DEPLOY_TARGET)/deploy-tools" installed

@@ -84,7 +84,7 @@ def each_pool_gets_its_gpu():
         limits = pod["containers"][0]["resources"]["limits"]
         assert {name: count for name, count in limits.items() if "/" in name} == {gpu: "1"}, limits
         assert [rule["key"] for rule in pod["tolerations"] if rule["key"] in vendors.values()] == [gpu]
-    assert made["farm-agent-amd-1"]["containers"][0]["resources"]["limits"]["memory"] == "8Gi"
+    assert made["farm-agent-amd-1"]["containers"][0]["resources"]["requests"].items() >= {("cpu", "4"), ("memory", "8Gi")}
     passed("the chart installs; every pool's pods pass the restricted Pod Security Standard, and ask for their GPU")
     assert Pod("farm-agent-nvidia-0").engine.wait(120) == 2
     assert "no device matches" in (LOGS / "farm-agent-nvidia-0").read_text()
@@ -107,8 +107,7 @@ def the_pods_make_a_farm():
     Path("operator.token").write_bytes(base64.b64decode(before["operator.token"]))
     coordinator.stop(signal.SIGKILL)
     install({"pools": {"software": {"replicas": 2}}})
-    pods_now = lambda: {pod["metadata"]["name"] for pod in get("pods")["items"]}
-    until("the pool to grow", lambda: "farm-agent-software-1" in pods_now())
+    until("the pool to grow", lambda: succeeds("kubectl", "get", "pod", "farm-agent-software-1"))
     assert get("secret", "farm-secrets")["data"] == before
     coordinator = Pod(COORDINATOR)
     until("the new coordinator", lambda: coordinator.answers("readinessProbe"))
@@ -121,7 +120,7 @@ def the_pods_make_a_farm():
 
 def provisioned_secrets_replace_the_charts():
     run("helm", "uninstall", "farm", "--cascade=foreground")
-    until("the pods to go", lambda: not get("pods")["items"])
+    until("the release to go", lambda: not get("pods,secrets,services,statefulsets")["items"])
     assert get("persistentvolumeclaim", f"data-{COORDINATOR}")
     run(BINARY, "token", "provision", "own")
     run("kubectl", "create", "secret", "generic", "own", "--from-file=own")

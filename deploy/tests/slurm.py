@@ -78,6 +78,7 @@ def one_job_runs_a_campaign():
     (campaign,) = campaigns("my farm/store")
     assert (campaign["state"], campaign["cases"]) == ("finished", 100), campaign
     findings = run_json("shaderfarm", "findings", "list", "--store", "my farm/store", **USER)
+    assert findings, "this needs Debian 12's lavapipe, Mesa 22.3"
     for finding in findings:
         assert (HOME / "my farm/findings" / finding["id"] / "report.md").exists(), finding
     passed(f"one job runs 100 programs over TLS, and exports all {len(findings)} findings")
@@ -90,6 +91,14 @@ def the_time_limit_stops_the_campaign():
     assert outcome(job) == "COMPLETED"
     assert [campaign["state"] for campaign in campaigns("endless/store")] == ["stopped"]
     passed("near the time limit, the job stops its campaign and ends cleanly")
+
+
+def the_next_job_carries_on():
+    job = submit("campaign.sbatch", "my farm", "--family", "barrier", "--cases", "3", options=["--gres=none"])
+    assert outcome(job) == "COMPLETED"
+    seeds = sorted(campaign["first_seed"] for campaign in campaigns("my farm/store"))
+    assert seeds[0] == 0 and seeds[1] >= 100, seeds
+    passed("the next job in that folder carries on with new seeds")
 
 
 def mistakes_fail_the_job():
@@ -122,6 +131,7 @@ def agent_jobs_serve_a_standing_coordinator():
 main(
     start_slurm,
     one_job_runs_a_campaign,
+    the_next_job_carries_on,
     the_time_limit_stops_the_campaign,
     mistakes_fail_the_job,
     agent_jobs_serve_a_standing_coordinator,

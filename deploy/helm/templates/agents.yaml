@@ -2,9 +2,12 @@
 {{- $pool := mergeOverwrite (deepCopy $.Values.poolDefaults) (deepCopy $own) }}
 {{- $name := include "shaderfarm.name" (list $ (print "agent-" $key)) }}
 {{- $labels := printf "%s\nshaderfarm/pool: %q" (include "shaderfarm.labels" (list $ "agent")) $key }}
-{{- $resources := dict "requests" (dict "cpu" $pool.jobs "memory" (printf "%dMi" (mul 512 $pool.jobs))) }}
-{{- if or $pool.resources.requests $pool.resources.limits }}
-  {{- $resources = deepCopy $pool.resources }}
+{{- $resources := deepCopy $pool.resources }}
+{{- range $resource, $amount := dict "cpu" $pool.jobs "memory" (printf "%dMi" (mul 512 $pool.jobs)) }}
+  {{- /* A limit alone is the request too. */}}
+  {{- if not (dig "limits" $resource "" $resources) }}
+    {{- $resources = merge $resources (dict "requests" (dict $resource $amount)) }}
+  {{- end }}
 {{- end }}
 {{- with $pool.gpu }}
   {{- $resources = merge $resources (dict "limits" (dict . 1)) }}
