@@ -22,9 +22,7 @@ impl Lab {
         most: usize,
     ) -> Result<Vec<String>, Error> {
         let mut suspects = Vec::new();
-        // A crash with a message of its own is told apart by that.
-        known
-            .retain(|known| known.kind == symptom.kind && symptom.kind == FailureKind::WrongResult);
+        known.retain(|known| known.kind == symptom.kind && symptom.is_anonymous());
         known.sort_by_key(|known| std::cmp::Reverse(self.shared.times_recognised(&known.id)));
         for known in known {
             let traits = reducer::traits(&candidate.case.program);

@@ -50,6 +50,12 @@ impl Symptom {
         }
     }
 
+    /// Whether only the program can tell this failure from others, since no message does.
+    pub fn is_anonymous(&self) -> bool {
+        let bare_signal = self.message.starts_with("signal:") && self.message.lines().count() == 1;
+        self.kind == FailureKind::WrongResult || bare_signal
+    }
+
     /// Whether both are one failure, as far as can be told from outside.
     pub fn is_like(&self, other: &Self) -> bool {
         self.kind == other.kind && self.signature == other.signature

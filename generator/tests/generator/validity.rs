@@ -46,6 +46,19 @@ fn cases_pass_the_validator_and_the_interpreters_checks() {
 }
 
 #[test]
+fn the_interpreters_short_cuts_change_no_result() {
+    struct Watching;
+    impl interpret::Observer for Watching {}
+    for (seed, case) in cases(Settings::default(), 200) {
+        assert_eq!(
+            interpret::run(&case.only(0)),
+            interpret::observe(&case.only(0), &mut Watching),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn each_family_is_sound_alone() {
     for family in Family::ALL {
         assert_sound(
@@ -168,7 +181,8 @@ fn nagas_refusal(source: &str) -> Option<String> {
 #[test]
 fn wgsl_passes_naga() {
     for (seed, mut case) in cases(portable(), 500) {
-        if nagas_refusal(&ir::text::wgsl(&case.program)).is_some() {
+        if let Some(refusal) = nagas_refusal(&ir::text::wgsl(&case.program)) {
+            println!("seed {seed}: {refusal}");
             case.program
                 .vars
                 .iter_mut()
@@ -195,5 +209,8 @@ fn a_seed_gives_the_same_bytes_everywhere() {
             .flat_map(|input| input.0.iter().flatten());
         words.for_each(|word| digest.update(&word.to_le_bytes()));
     }
-    assert_eq!((generator::VERSION, digest.digest()), (1, 0));
+    assert_eq!(
+        (generator::VERSION, digest.digest()),
+        (1, 10634935436489882289)
+    );
 }

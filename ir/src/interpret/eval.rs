@@ -11,6 +11,14 @@ enum Offsets {
     PerLane(Vec<u64>),
 }
 
+enum Operand {
+    Absent,
+    Var(VarId),
+    /// In [`Machine::literals`].
+    Literal(usize),
+    Computed(Vec<u64>),
+}
+
 impl<O: Observer> Machine<'_, O> {
     /// An array of one value per component and lane, holding anything.
     pub(super) fn array(&mut self, width: u8) -> Vec<u64> {
@@ -115,6 +123,26 @@ impl<O: Observer> Machine<'_, O> {
         Ok(values)
     }
 
+    /// Finds an operand that is at hand already, which half of all are, and works out any other.
+    #[inline(always)]
+    fn operand(&mut self, expr: &Expr, lanes: &[u32]) -> Run<Operand> {
+        match expr.kind {
+            _ if O::WATCHES_VALUES || self.size == 1 => {}
+            ExprKind::Load(Root::Var(var)) if expr.args.is_empty() => return Ok(Operand::Var(var)),
+            ExprKind::Literal(value) if !expr.ty.is_vector() => {
+                let slot = (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+                if self.literals[slot].is_empty() {
+                    self.literals[slot] = vec![value; self.size];
+                }
+                if self.literals[slot][0] == value {
+                    return Ok(Operand::Literal(slot));
+                }
+            }
+            _ => {}
+        }
+        self.eval(expr, lanes).map(Operand::Computed)
+    }
+
     fn operate(
         &mut self,
         op: Op,
@@ -123,16 +151,22 @@ impl<O: Observer> Machine<'_, O> {
         lanes: &[u32],
     ) -> Run<Vec<u64>> {
         let (row, first) = (op.row(), expr.args[0].ty);
-        let mut operands: [Vec<u64>; 4] = Default::default();
+        let mut operands = [const { Operand::Absent }; 4];
         for ((operand, arg), slot) in operands.iter_mut().zip(&expr.args).zip(row.operands) {
-            *operand = self.eval(arg, lanes)?;
-            // A bit field's one offset and count serve each component.
-            if matches!(slot, Slot::Exactly(_)) {
-                (1..first.width).for_each(|_| operand.extend_from_within(..self.size));
-            }
+            *operand = if first.is_vector() && matches!(slot, Slot::Exactly(_)) {
+                // A bit field's one offset and count serve each component.
+                Operand::Computed(self.eval(arg, lanes)?.repeat(first.width.into()))
+            } else {
+                self.operand(arg, lanes)?
+            };
         }
-        let slices = operands.each_ref().map(Vec::as_slice);
         let mut out = self.array(expr.ty.width);
+        let slices = operands.each_ref().map(|operand| match operand {
+            Operand::Absent => &[][..],
+            Operand::Var(var) => &self.vars[var.0],
+            Operand::Literal(slot) => &self.literals[*slot],
+            Operand::Computed(values) => values,
+        });
         if let (Some(hazard), true) = (&row.hazard, may_be_undefined) {
             (hazard.undefined)(first.scalar, &slices, &mut out);
             check(
@@ -153,8 +187,10 @@ impl<O: Observer> Machine<'_, O> {
         if mask != u64::MAX {
             out.iter_mut().for_each(|value| *value &= mask);
         }
-        for operand in &mut operands[..expr.args.len()] {
-            self.spare.push(std::mem::take(operand));
+        for operand in operands {
+            if let Operand::Computed(values) = operand {
+                self.spare.push(values);
+            }
         }
         Ok(out)
     }

@@ -99,8 +99,17 @@ impl<O: Observer> Machine<'_, O> {
         if kept == 0 {
             others.append(lanes);
         } else if kept < lanes.len() {
-            others.reserve(lanes.len() - kept);
-            others.extend(lanes.extract_if(.., |lane| holds[*lane as usize] == 0));
+            // Without a branch, since half of the guesses at which way a lane goes would be wrong.
+            let (mut stay, mut leave) = (0, others.len());
+            others.resize(leave + lanes.len() - kept + 1, 0);
+            for at in 0..lanes.len() {
+                let lane = lanes[at];
+                let stays = usize::from(holds[lane as usize] != 0);
+                (lanes[stay], others[leave]) = (lane, lane);
+                (stay, leave) = (stay + stays, leave + 1 - stays);
+            }
+            lanes.truncate(stay);
+            others.truncate(leave);
         }
         self.spare.push(holds);
         Ok(())

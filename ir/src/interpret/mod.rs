@@ -137,6 +137,8 @@ struct Machine<'a, O> {
     memories: Memories,
     /// Arrays to use again, since allocating would cost more than most operations do.
     spare: Vec<Vec<u64>>,
+    /// Literals repeated for every lane, by a hash of their value.
+    literals: Vec<Vec<u64>>,
     /// All lanes are here, but by paths after which SPIR-V does not promise that they meet again.
     scattered: bool,
     rounds: u32,
@@ -155,6 +157,7 @@ impl<'a, O: Observer> Machine<'a, O> {
             local_ids: Default::default(),
             memories: Memories::default(),
             spare: Vec::new(),
+            literals: Vec::new(),
             scattered: false,
             rounds: 0,
             steps: 0,
@@ -181,6 +184,7 @@ impl<'a, O: Observer> Machine<'a, O> {
                 .collect(),
             local_ids: [ids(0), ids(1), ids(2)],
             memories: Memories::new(program),
+            literals: vec![Vec::new(); 256],
             ..Self::for_constants(program, observer)
         }
     }

@@ -166,6 +166,38 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
                 a.clone().with(usual, b.clone().coerce(a.ty)),
             );
         }
+        let of_its_sort = match (expr.as_op(), expr.args.as_slice()) {
+            (Some(Op::BitAnd | Op::BitOr), [a, b]) => Some(a.clone().with(Op::BitXor, b.clone())),
+            (Some(Op::BitNot), [a]) => {
+                Some(a.clone().with(Op::BitXor, Expr::literal(ty, u64::MAX)))
+            }
+            (Some(Op::URem), [a, b]) => Some(a.clone().with(Op::UDiv, b.clone())),
+            _ => None,
+        };
+        if let Some(other) = of_its_sort {
+            replace(
+                edits,
+                at,
+                format!("with a like operation in place of {what}"),
+                other,
+            );
+        }
+        // A bare operand may be optimised away where a changed one is not.
+        for operand in expr
+            .args
+            .iter()
+            .flat_map(|arg| [arg].into_iter().chain(&arg.args))
+            .filter(|arg| arg.ty == ty && ty.scalar.is_integer())
+        {
+            if expr.as_op().is_some() {
+                replace(
+                    edits,
+                    at,
+                    format!("with an addition in place of {what}"),
+                    operand.clone().with(Op::IAdd, Expr::literal(ty, 1)),
+                );
+            }
+        }
         let index = Expr::from(Builtin::LocalIndex);
         replace(
             edits,

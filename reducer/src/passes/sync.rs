@@ -160,6 +160,16 @@ pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
                     "with plain accesses in place of the atomic",
                     plain_accesses(program, atomic),
                 );
+                let old = program.load(atomic.place.clone());
+                let bump = Stmt::assign(
+                    atomic.place.clone(),
+                    old.clone().with(Op::IAdd, Expr::number(old.ty, 1)),
+                );
+                edits.statement(
+                    at,
+                    "with a plain addition in place of the atomic",
+                    vec![bump],
+                );
                 let mut change =
                     |what, changed| edits.statement(at, what, vec![Stmt::Atomic(changed)]);
                 let relaxed = Semantics::relaxed(program.options.model.dispatch_scope());
