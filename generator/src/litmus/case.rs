@@ -52,7 +52,7 @@ impl Case {
             true => MemoryModel::VulkanPerBarrier,
             false => MemoryModel::Glsl450,
         };
-        // Across workgroups this factor hardly matters. Within one it keeps partners in one subgroup.
+        // A factor of one keeps nearly all partners in one subgroup, which needs no barrier.
         if variant.placement != Placement::Across && tuning.partner == 1 {
             tuning.partner = Tuning::default().partner;
         }

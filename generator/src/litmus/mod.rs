@@ -20,7 +20,7 @@ pub use model::{Class, Rule};
 pub use probe::Probe;
 pub use search::Search;
 pub use test::{Outcome, Test, tests};
-pub use tuning::{Pattern, Stress, Tuning};
+pub use tuning::{Pattern, Profile, Stress, Tuning};
 pub use variant::{Accesses, Ordering, Placement, Variant};
 
 use crate::rng::Rng;
@@ -62,7 +62,8 @@ impl Draw {
     }
 
     /// Half of the seeds stray from the tuning, which is the best for one test only.
-    pub fn case(mut self, mut tuning: Tuning, device: &Abilities) -> Option<Case> {
+    pub fn case(mut self, profile: &Profile, device: &Abilities) -> Option<Case> {
+        let mut tuning = profile.of(self.variant.placement);
         if self.rng.percent(50) {
             search::vary(&mut tuning, &mut self.rng);
         }

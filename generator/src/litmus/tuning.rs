@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Placement;
+
 /// The most rounds of stress or spinning in a dispatch, summed over invocations, for each of the
 /// three. It keeps a dispatch far from any watchdog.
 const MAX_WORK: u32 = 1 << 24;
@@ -28,6 +30,41 @@ pub enum Pattern {
 pub struct Stress {
     pub pattern: Pattern,
     pub rounds: u32,
+}
+
+/// What suits one device kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    pub across: Tuning,
+    /// What is best across workgroups can show nothing at all within one.
+    pub within: Tuning,
+    /// For the stress statements of generated programs, which stress even where the harness does
+    /// best without.
+    pub generated: Option<ir::StressTuning>,
+}
+
+impl Profile {
+    /// Before any search.
+    pub fn for_gpu() -> Self {
+        let tuning = Tuning {
+            workgroup_size: 256,
+            workgroups: 512,
+            ..Tuning::default()
+        };
+        Self {
+            across: tuning,
+            within: tuning,
+            generated: None,
+        }
+    }
+
+    pub fn of(&self, placement: Placement) -> Tuning {
+        match placement {
+            Placement::Across => self.across,
+            Placement::Within | Placement::Workgroup => self.within,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,9 +100,6 @@ pub struct Tuning {
     pub chase_stride: u32,
     /// A power of two.
     pub chase_words: u32,
-    /// For the stress statements of generated programs, which stress even where the harness does
-    /// best without.
-    pub generated: Option<ir::StressTuning>,
 }
 
 /// Small enough for a software driver.
@@ -89,21 +123,11 @@ impl Default for Tuning {
             line_words: 32,
             chase_stride: 47,
             chase_words: 1 << 12,
-            generated: None,
         }
     }
 }
 
 impl Tuning {
-    /// Where the search starts on a GPU.
-    pub fn for_gpu() -> Self {
-        Self {
-            workgroup_size: 256,
-            workgroups: 512,
-            ..Self::default()
-        }
-    }
-
     pub fn instances(&self) -> u32 {
         self.workgroup_size * self.workgroups
     }
