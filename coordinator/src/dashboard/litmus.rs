@@ -64,10 +64,6 @@ fn total(histogram: &Histogram, class: Option<OutcomeClass>) -> f64 {
     bins.map(|bin| bin.count as f64).sum()
 }
 
-fn weak_per_second(histogram: &Histogram) -> f64 {
-    total(histogram, Some(OutcomeClass::Weak)) / histogram.seconds
-}
-
 impl Litmus {
     fn new(farm: &Farm, role: Role, wish: &Wish) -> Result<Self> {
         let state = farm.state()?;
@@ -84,7 +80,8 @@ impl Litmus {
             let results: &mut Results = row.entry(histogram.kind).or_default();
             results.instances += total(histogram, None);
             results.forbidden += total(histogram, Some(OutcomeClass::Forbidden));
-            results.weak_per_second = results.weak_per_second.max(weak_per_second(histogram));
+            let weak = total(histogram, Some(OutcomeClass::Weak));
+            results.weak_per_second = results.weak_per_second.max(weak / histogram.seconds);
             columns.insert(histogram.kind, state.kinds.device(histogram.kind));
         }
         rows.retain(|row| !row.1.is_empty());
@@ -131,20 +128,23 @@ impl Litmus {
 
     fn caption(&self, histogram: &Histogram) -> String {
         let instances = total(histogram, None);
-        let weak = total(histogram, Some(OutcomeClass::Weak));
-        let ran = format!(
-            "{} instances in {}",
-            words::brief(instances),
-            words::span(histogram.seconds)
-        );
-        if weak == 0.0 {
-            return format!("{ran}; none weak");
-        }
-        let (share, rate) = (
-            words::percent(weak / instances),
-            words::brief(weak_per_second(histogram)),
-        );
-        format!("{ran}; {share} weak, {rate} a second")
+        let seen = [OutcomeClass::Weak, OutcomeClass::Forbidden].map(|class| {
+            let count = total(histogram, Some(class));
+            let (share, rate) = (
+                words::percent(count / instances),
+                words::brief(count / histogram.seconds),
+            );
+            (count > 0.0).then(|| format!("{share} {class}, {rate} a second"))
+        });
+        let seen = seen
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| format!("{a}; {b}"));
+        let (instances, time) = (words::brief(instances), words::span(histogram.seconds));
+        format!(
+            "{instances} instances in {time}; {}",
+            seen.as_deref().unwrap_or("none weak")
+        )
     }
 
     /// On a linear scale, the outcomes that matter would have no bar.

@@ -150,7 +150,6 @@ fn tiles(survey: &Survey) -> [Tile; 4] {
     let in_state = |wanted| census.count(|state, _| state == wanted);
     let yesterday = now().saturating_sub(DAY);
     let cases = survey.kinds.iter().map(|kind| kind.progress.cases).sum();
-    let agents = words::count(survey.count_agents(Presence::Connected), "agent");
     let idle = words::number(survey.count_devices(Condition::Idle));
     [
         Tile {
@@ -163,7 +162,10 @@ fn tiles(survey: &Survey) -> [Tile; 4] {
             href: "/fleet",
             label: "Devices at work",
             value: words::number(survey.count_devices(Condition::Working)),
-            detail: format!("{idle} idle, on {agents}"),
+            detail: match survey.count_agents(Presence::Connected) {
+                0 => "no agent is connected".into(),
+                agents => format!("{idle} idle, on {}", words::count(agents, "agent")),
+            },
         },
         Tile {
             href: "/findings?sort=newest",
