@@ -80,8 +80,14 @@ pub fn status(line: Option<&str>) {
 }
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let text = serde_json::to_string_pretty(value)?;
+    // JSON has spelled out the controls below the space.
+    if text.is_ascii() && !text.contains('\x7f') {
+        write_line(&text);
+        return Ok(());
+    }
     let mut out = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    for c in text.chars() {
         if c != '\n' && steers(c) {
             write!(out, "\\u{:04x}", c as u32)?;
         } else {

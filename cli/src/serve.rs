@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use coordinator::{Identity, Options, PublicUrl, Server, Store, read_text};
@@ -26,6 +27,9 @@ pub struct Args {
     /// A folder with any of tls.crt, tls.key, agent.token, viewer.token and operator.token
     #[arg(long, value_name = "DIR")]
     secrets: Option<PathBuf>,
+    /// How long a silent agent keeps its leases
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = patience)]
+    patience: Duration,
     /// Where people reach the dashboard, if through a proxy or by another name
     #[arg(long, value_name = "URL")]
     public_url: Option<PublicUrl>,
@@ -50,6 +54,12 @@ impl Certificate {
             .map(|(chain, key)| Identity::own(chain, key))
             .transpose()?)
     }
+}
+
+fn patience(text: &str) -> Result<Duration, &'static str> {
+    let time = crate::options::duration(text).ok();
+    time.filter(|time| (1..=3600).contains(&time.as_secs()))
+        .ok_or("give a time from 1s to 1h")
 }
 
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -78,6 +88,7 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             Options {
                 listen: args.listen,
                 tls: args.tls,
+                patience: args.patience,
                 identity: args.certificate.load()?,
                 secrets: args.secrets,
                 public_url: args.public_url,

@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot use the store {path}: {cause}; give --store a folder that you can write to")]
+    #[error("cannot use the store {path}: {cause}; give --store a folder that you can write to, on a disk with room")]
     Unusable { path: PathBuf, cause: io::Error },
     #[error("the store {0} is in use by another process; wait for it, or give another --store")]
     Busy(PathBuf),

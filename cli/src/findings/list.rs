@@ -1,7 +1,8 @@
 //! `shaderfarm findings list`.
 
 use anyhow::Result;
-use proto::{Blame, FailureKind, FindingList, Order, Query, State, Summary};
+use proto::{Blame, FailureKind, FindingList, Named, Order, Query, State, Summary};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::named;
@@ -84,7 +85,7 @@ pub async fn fetch(
 
 pub fn print(list: &FindingList, format: Format) -> Result<()> {
     if format == Format::Json {
-        return output::json(&list.findings.iter().map(json).collect::<Vec<_>>());
+        return output::json(&list.findings.iter().map(entry).collect::<Vec<_>>());
     }
     if list.findings.is_empty() {
         say!("No findings.");
@@ -122,21 +123,44 @@ pub fn table(findings: &[Summary]) {
     output::table(&header, findings.iter().map(row));
 }
 
+/// A struct, since a hundred thousand `Value`s take long to build.
+#[derive(Serialize)]
+struct Entry<'a> {
+    id: &'a str,
+    kind: &'a str,
+    state: &'a str,
+    blame: &'a str,
+    hits: u64,
+    statements: Option<u32>,
+    instructions: Option<u32>,
+    reduce_seconds: Option<f64>,
+    reproduces: f64,
+    title: &'a str,
+    found_on: &'a str,
+    first_seen: String,
+    last_seen: String,
+    link: Option<&'a str>,
+}
+
+fn entry(finding: &Summary) -> Entry<'_> {
+    Entry {
+        id: &finding.id,
+        kind: finding.failure().name(),
+        state: finding.state().name(),
+        blame: finding.blame().name(),
+        hits: finding.hits,
+        statements: finding.statements,
+        instructions: finding.instructions,
+        reduce_seconds: finding.reduce_seconds,
+        reproduces: finding.reproduces,
+        title: &finding.title,
+        found_on: &finding.found_on,
+        first_seen: words::date(finding.first_seen),
+        last_seen: words::date(finding.last_seen),
+        link: Some(finding.link.as_str()).filter(|link| !link.is_empty()),
+    }
+}
+
 pub fn json(finding: &Summary) -> Value {
-    json!({
-        "id": finding.id,
-        "kind": finding.failure().to_string(),
-        "state": finding.state().to_string(),
-        "blame": finding.blame().to_string(),
-        "hits": finding.hits,
-        "statements": finding.statements,
-        "instructions": finding.instructions,
-        "reduce_seconds": finding.reduce_seconds,
-        "reproduces": finding.reproduces,
-        "title": finding.title,
-        "found_on": finding.found_on,
-        "first_seen": words::date(finding.first_seen),
-        "last_seen": words::date(finding.last_seen),
-        "link": Some(&finding.link).filter(|link| !link.is_empty()),
-    })
+    json!(entry(finding))
 }

@@ -138,3 +138,52 @@ fn wrong_usage_is_refused_and_costs_no_script() {
         &["no .amber file"],
     );
 }
+
+#[test]
+fn the_fleet_gives_each_kinds_verdicts_with_the_files_of_the_authors_machine() {
+    use crate::farm::{Background, Farm, ONE_DEVICE, eventually};
+    let (folder, farm) = (scripts(), Farm::with_fault("imul-to-iadd"));
+    let large = "#!amber\nBUFFER b DATA_TYPE uint32 SIZE 1500000 FILE BINARY data\nEXPECT b IDX 5999996 EQ 16843009\n";
+    std::fs::write(folder.path().join("large.amber"), large).unwrap();
+    std::fs::write(folder.path().join("data"), vec![1; 6_000_000]).unwrap();
+    let mut coordinator =
+        Background::start(&mut farm.on_store("coordinator --listen 127.0.0.1:0 --tls"));
+    let started = coordinator.json();
+    let remote = || {
+        let [url, token] = ["url", "token_file"].map(|key| started[key].as_str().unwrap());
+        let mut command = shaderfarm(&["amber", ".", "--coordinator", url, "--token-file", token]);
+        command.current_dir(&folder);
+        command
+    };
+    refused(&mut remote(), &["no agent"]);
+    let agent = || farm.on_store(&format!("agent {ONE_DEVICE} --jobs 2"));
+    let _faulty = Background::start(&mut agent());
+    let mut sound = agent();
+    farm.faults
+        .iter()
+        .for_each(|(name, _)| _ = sound.env_remove(name));
+    let _sound = Background::start(&mut sound);
+    eventually(|| (farm.list("fleet").len() == 2).then_some(()));
+
+    let entries: Vec<Value> =
+        serde_json::from_slice(&exits(remote().arg("--json"), 2).stdout).unwrap();
+    let verdicts = |file: &str, faulty: bool| {
+        let is_it = |entry: &&Value| {
+            entry["file"].as_str().unwrap().ends_with(file)
+                && entry["device"].as_str().unwrap().contains("imul") == faulty
+        };
+        entries.iter().find(is_it).unwrap()["verdict"].clone()
+    };
+    let files = [
+        "pass.amber",
+        "fail.amber",
+        "large.amber",
+        "unsupported.amber",
+        "<error>.amber",
+    ];
+    assert_eq!(
+        files.map(|file| verdicts(file, false)),
+        ["pass", "fail", "pass", "unsupported", "error"]
+    );
+    assert_eq!(verdicts("pass.amber", true), "fail");
+}

@@ -62,3 +62,48 @@ fn a_remote_coordinator_takes_its_token_however_it_was_saved_and_no_other() {
         &[url, "--store"],
     );
 }
+
+#[test]
+fn a_campaign_file_is_read_as_it_was_saved_and_options_override_it() {
+    let farm = Farm::new();
+    let file = "\u{feff}name = \"nächtlich\"\r\nfamilies = [\"atomic\"]\r\ndevices = [\"nvidia\"]\r\nduration = \"8h\"\r\nseed = 7\r\npriority = 3";
+    std::fs::write(farm.path("c.toml"), file).unwrap();
+    let started = json(&mut farm.on_store("campaign start c.toml --priority 5"));
+    assert_eq!(started["name"], "nächtlich");
+    assert_eq!([&started["first_seed"], &started["priority"]], [7, 5]);
+    assert!(text(&mut farm.on_store("campaign list")).contains("of 8h"));
+    for (wrong, word) in [
+        ("familys = []", "families"),
+        ("duration = \"soon\"", "8h"),
+        ("families = [\"x\"]", "atomic"),
+    ] {
+        std::fs::write(farm.path("c.toml"), format!("seed = 1\n{wrong}")).unwrap();
+        refused(
+            &mut farm.on_store("campaign start c.toml"),
+            &["c.toml:2", word],
+        );
+    }
+}
+
+#[test]
+fn a_browser_joins_by_an_agents_link_over_https() {
+    use std::io::{BufRead, BufReader};
+    let farm = Farm::new();
+    text(&mut farm.command("token provision keys"));
+    let mut command = farm.on_store(
+        "run --backend browser --browser-link --tls-cert keys/tls.crt --tls-key keys/tls.key --statements 6 --cases 3 --no-reduce",
+    );
+    let mut run = Background::start(command.stderr(std::process::Stdio::piped()));
+    let mut said = BufReader::new(run.0.stderr.take().unwrap()).lines();
+    let invitation = said.next().unwrap().unwrap();
+    let link = invitation.rsplit(' ').next().unwrap();
+    assert!(link.starts_with("https://"));
+    let mut chromium = gpu::Chromium::start().unwrap();
+    // As a person does on the browser's warning page.
+    let accept = serde_json::json!({ "ignore": true });
+    chromium
+        .call(None, "Security.setIgnoreCertificateErrors", accept)
+        .unwrap();
+    chromium.open(link).unwrap();
+    assert_eq!(run.json()["cases"], 3);
+}

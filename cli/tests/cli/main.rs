@@ -1,9 +1,18 @@
 //! The program as users run it, on real drivers. One module per topic.
 
 mod amber;
+#[cfg(unix)]
+mod chaos;
 mod crashes;
+mod dashboard;
 mod devices;
 mod farm;
+mod outages;
 mod fleet;
+mod litmus;
+mod manual;
+mod monitoring;
 mod run;
+mod store;
 mod support;
+mod tab;

@@ -172,10 +172,8 @@ async fn crashes_group_by_message_only_where_it_tells_the_cause() {
     let mut agent = farm.join(&device("a", "1")).await;
     let assertion = "signal: N (SIGABRT) while compiling nir_opt_if.c: Assertion `phi' failed";
     let first = agent.find(crash(assertion), reduced(&["x"], 3)).await;
-    assert_eq!(
-        agent.find(crash(assertion), reduced(&["y"], 3)).await,
-        first
-    );
+    agent.hit(crash(assertion)).await;
+    assert_eq!(farm.summary(&first).await.hits, 2);
     let bare = "signal: N (SIGSEGV) (core dumped) while compiling";
     for traits in ["x", "y", "y"] {
         agent.find(crash(bare), reduced(&[traits], 3)).await;

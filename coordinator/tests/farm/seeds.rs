@@ -152,6 +152,7 @@ async fn a_store_carries_on_where_it_stopped() {
     let mut agent = farm.join(&device("a", "1")).await;
     farm.start(Plan {
         first_seed: Some(70),
+        agent: Some(agent.id),
         ..plan(None)
     })
     .await;

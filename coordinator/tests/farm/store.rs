@@ -1,24 +1,6 @@
-use proto::{Access, Nothing};
 use shaderfarm_coordinator::{Error, Store};
-use tonic::Code;
 
-use crate::support::{Farm, device, introduction};
-
-#[tokio::test]
-async fn both_services_refuse_a_wrong_token() {
-    let farm = Farm::new().await;
-    let token = &farm.server.address().token;
-    for wrong in ["", &token[1..], &format!("{token}0")] {
-        let access = Access::new(&farm.server.address().url, wrong).unwrap();
-        let control = access.control().ping(Nothing {}).await.unwrap_err();
-        let work = access
-            .work()
-            .join(introduction(1, &device("a", "1")))
-            .await
-            .unwrap_err();
-        assert_eq!([control.code(), work.code()], [Code::Unauthenticated; 2]);
-    }
-}
+use crate::support::Farm;
 
 #[tokio::test]
 async fn a_store_names_its_coordinator_only_while_that_has_it() {

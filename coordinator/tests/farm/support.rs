@@ -131,8 +131,10 @@ pub fn introduction(agent: u64, device: &Device) -> JoinRequest {
         devices: vec![Offer {
             device: Some(device.clone()),
             duty: Duty::Search.into(),
+            ..Default::default()
         }],
         dedicated: false,
+        ..Default::default()
     }
 }
 
@@ -164,7 +166,7 @@ pub fn device(driver: &str, version: &str) -> Device {
 
 pub fn can_run(device: &Device, seed: u64) -> bool {
     let abilities = device.abilities.clone().unwrap();
-    generator::needs(&Default::default(), seed).met_by(&ir::Abilities {
+    generator::campaign_needs(&Default::default(), seed).met_by(&ir::Abilities {
         features: abilities.features.into_iter().collect(),
         max_invocations: abilities.max_invocations,
         max_workgroup_size: abilities.max_workgroup_size.try_into().unwrap(),
@@ -254,6 +256,7 @@ impl Agent {
             device: 0,
             last,
             news: Some(news),
+            earlier: None,
         }
     }
 
@@ -319,6 +322,7 @@ impl Agent {
                 finding: task.finding.clone(),
                 revision: task.revision,
                 check,
+                fatal: false,
             };
             self.report(lease, News::Check(report)).await;
             tasks.push(task);
