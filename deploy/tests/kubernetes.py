@@ -101,6 +101,7 @@ def the_pods_make_a_farm():
     assert os.listdir(agent.volumes["secrets"]) == ["agent.token"]
     campaign = ["shaderfarm", "campaign", "start", "--wait", *SEARCH, "--cases", "10"]
     assert run_json(*coordinator.confined(*campaign))["cases"] == 10
+    assert os.listdir(agent.volumes["data"]), "the agent keeps its state elsewhere"
     passed("the probes answer, and the pods run a campaign over TLS, not as root, on a read-only root")
 
     before = get("secret", "farm-secrets")["data"]
