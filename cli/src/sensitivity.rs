@@ -70,7 +70,7 @@ pub fn run(mut args: Args, format: Format) -> Result<Exit> {
         None => args.faults,
     };
 
-    let series = Series::new(args.programs.settings()?, args.seed, args.cases);
+    let series = Series::new(args.programs.generated()?, args.seed, args.cases);
     let (shared, next, started) = (
         Arc::new(Shared::default()),
         AtomicUsize::new(0),

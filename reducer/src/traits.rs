@@ -220,10 +220,7 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
 }
 
 fn is_structural(name: &str) -> bool {
-    [
-        "branch", "switch", "loop", "call", "break", "continue", "return",
-    ]
-    .contains(&name)
+    ir::CONTROL_FLOW_TRAITS.contains(&name)
 }
 
 /// A few words for a list of findings.

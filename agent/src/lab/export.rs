@@ -201,13 +201,13 @@ pub(super) fn reduced(
 }
 
 /// Runs scripts on the driver that failed, where it can be reached through Vulkan.
-struct ScriptBench<'a> {
-    worker: Option<&'a mut Worker>,
-    timeout: std::time::Duration,
+pub(super) struct ScriptBench<'a> {
+    pub worker: Option<&'a mut Worker>,
+    pub timeout: std::time::Duration,
 }
 
 impl ScriptBench<'_> {
-    fn fails(&mut self, export: &Export) -> Option<bool> {
+    pub fn fails(&mut self, export: &Export) -> Option<bool> {
         match export.run(self.worker.as_mut()?, self.timeout).verdict() {
             amber::Verdict::Unsupported => None,
             verdict => Some(verdict != amber::Verdict::Pass),
@@ -216,22 +216,26 @@ impl ScriptBench<'_> {
 }
 
 #[derive(Default)]
-struct Files {
-    files: Vec<(String, Vec<u8>)>,
-    notes: Vec<String>,
+pub(super) struct Files {
+    pub files: Vec<(String, Vec<u8>)>,
+    pub notes: Vec<String>,
 }
 
 impl Files {
-    fn add(&mut self, name: &str, text: &str) {
+    pub fn add(&mut self, name: &str, text: &str) {
         self.files.push((name.into(), text.into()));
     }
 
-    fn note(&mut self, note: impl Into<String>) {
+    pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }
 
     /// Adds `repro.amber`, and returns whether it was seen to fail.
-    fn add_script(&mut self, script: &Reproducer, bench: &mut ScriptBench) -> Result<bool, Error> {
+    pub fn add_script(
+        &mut self,
+        script: &Reproducer,
+        bench: &mut ScriptBench,
+    ) -> Result<bool, Error> {
         let mut export = script.export(Encoding::Assembly)?;
         let mut fails = bench.fails(&export);
         // Amber numbers an assembly's IDs anew, and a bug can depend on them.

@@ -44,7 +44,9 @@ impl Plan {
         language: Language,
         emitted: Option<Pipeline>,
     ) -> Self {
-        let program = &*ir::lower::patterns(program);
+        let (unlowered, program) = (program, &*ir::lower::patterns(program));
+        let stressed = ir::lower::stress_memory(unlowered, program);
+        let tuning = program.stress.unwrap_or_default().words();
         let inputs = given.len();
         let mut plan = Self {
             job: Job::default(),
@@ -68,7 +70,10 @@ impl Plan {
         for (id, memory) in program.memory_ids().zip(&program.memories) {
             let size = program[program.backing(id)].words() as usize * 4;
             let initial = |input: usize, bytes: &mut [u8]| {
-                let given: &[u8] = bytemuck::cast_slice(given[input].words(id));
+                let given: &[u8] = match stressed == Some(id) {
+                    true => bytemuck::cast_slice(&tuning),
+                    false => bytemuck::cast_slice(given[input].words(id)),
+                };
                 let length = given.len().min(size);
                 bytes[..length].copy_from_slice(&given[..length]);
             };
@@ -206,7 +211,7 @@ impl Plan {
     }
 }
 
-fn pipeline(program: &Program, language: Language) -> Pipeline {
+pub fn pipeline(program: &Program, language: Language) -> Pipeline {
     let specialised = program
         .constants
         .iter()

@@ -3,7 +3,9 @@
 
 mod blame;
 mod export;
+pub mod floor;
 mod job;
+pub mod litmus;
 mod recognise;
 mod reduce;
 mod run;
@@ -33,6 +35,7 @@ pub struct Lab {
     timeout: Duration,
     shared: Arc<Shared>,
     pace: search::Pace,
+    tuning: Option<generator::litmus::Profile>,
 }
 
 pub fn abilities(device: &Device) -> Abilities {
@@ -54,6 +57,7 @@ impl Lab {
             timeout,
             shared,
             pace: search::Pace::default(),
+            tuning: None,
         }
     }
 
@@ -67,6 +71,9 @@ impl Lab {
 
     /// Runs a stored case, to see whether this device shows its failure.
     pub fn check(&mut self, case: &[u8], runs: u32) -> Result<Check, Error> {
+        if let Some(case) = generator::litmus::Case::decode(case)? {
+            return self.check_litmus(&case, runs);
+        }
         let candidate = decode(case)?;
         if !self.can_run(&candidate.case) {
             return Ok(Check::CannotRun);

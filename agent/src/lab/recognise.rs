@@ -11,6 +11,12 @@ const FREQUENT: u32 = 2;
 /// make a fragile new bug vanish too.
 const AUDIT_ONE_IN: u32 = 6;
 
+fn only_flow<'a>(traits: impl IntoIterator<Item = &'a String>) -> bool {
+    traits
+        .into_iter()
+        .all(|name| ir::CONTROL_FLOW_TRAITS.contains(&name.as_str()))
+}
+
 impl Lab {
     /// Rewrites away each known bug that the case could hold, and returns those with which the
     /// failure goes too. The rewrites that it survives are kept, which steers round those bugs.
@@ -80,7 +86,10 @@ impl Lab {
             .into_iter()
             .filter(|known| known.kind == kind);
         known
-            .filter(|known| known.traits.iter().all(|name| traits.contains(name)))
+            .filter(|known| {
+                known.traits.iter().all(|name| traits.contains(name))
+                    && only_flow(&known.traits) == only_flow(&traits)
+            })
             .for_each(|known| self.shared.note_recognised(&known.id));
     }
 
@@ -107,6 +116,9 @@ impl Lab {
         candidate: &mut Candidate,
         symptom: &Symptom,
     ) -> Result<Option<String>, Error> {
-        self.recognise(candidate, symptom, self.shared.known(self.device()))
+        // Other bugs vanish too when all loops or branches do, so that proves nothing here.
+        let mut known = self.shared.known(self.device());
+        known.retain(|known| !only_flow(&known.traits));
+        self.recognise(candidate, symptom, known)
     }
 }

@@ -16,7 +16,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The most runs that go into one verdict on a flaky case.
 const MAX_RUNS: u32 = 400;
 /// A case this small holds little that a known bug's rewrite could disturb by chance.
-const SMALL_STATEMENTS: usize = 12;
+const SMALL_STATEMENTS: usize = 24;
 
 struct Bench<'a, 'b> {
     labs: &'a mut [&'b mut Lab],
@@ -129,6 +129,9 @@ pub fn reduce(
     hit: &Hit,
     progress: &mut dyn FnMut(&[u8]) -> bool,
 ) -> Result<Reduction, Error> {
+    if let Some(case) = generator::litmus::Case::decode(&hit.case)? {
+        return super::litmus::reduce(labs[0], case, hit, progress);
+    }
     let started = Instant::now();
     let first = decode(&hit.case)?;
     let wanted = Symptom {
@@ -156,6 +159,14 @@ pub fn reduce(
         error: None,
     };
     let mut reducer = Reducer::new(first.clone(), symptom.failure(&first), LIMITS);
+    // With the known bugs rewritten away first, a new one cannot slip into one of them.
+    if rate == 1.0 {
+        let mut steered = first.clone();
+        bench.labs[0].steer(&mut steered, &bench.wanted)?;
+        if steered.case != first.case {
+            reducer.restart(steered, Failure::default());
+        }
+    }
 
     reducer.rough(&mut bench);
     let mut rough = reducer.best().clone();
@@ -183,6 +194,7 @@ pub fn reduce(
     while let Some(best) = bench.history.pop() {
         if let Some((symptom, rate)) = measure(lab, &best, &bench.wanted, rate)? {
             let seconds = started.elapsed().as_secs_f64();
+            lab.note_reduced(&best, symptom.kind);
             return export::reduced(lab, &best, &symptom, rate, twin, seconds)
                 .map(Reduction::Reduced);
         }

@@ -12,6 +12,7 @@ use super::job::{Language, Plan, differences};
 use super::{Error, FailureKind, Lab};
 
 const MAX_SIGNATURE_CHARS: usize = 200;
+const REASON_WORDS: usize = 6;
 
 pub enum Seen {
     Results(Vec<Results>),
@@ -26,6 +27,8 @@ pub struct Symptom {
     pub kind: FailureKind,
     pub message: String,
     pub signature: String,
+    /// It happened on the GPU, where another worker's case could have caused it.
+    pub contagious: bool,
     /// Of a wrong result.
     pub observed: Results,
 }
@@ -40,11 +43,12 @@ impl Symptom {
         let signature = if kind == FailureKind::Hang {
             String::new()
         } else {
-            signature(&message)
+            signature(kind, &message)
         };
         Self {
             kind,
             signature,
+            contagious: kind == FailureKind::Hang && message.contains("while running"),
             message,
             observed: Results::new(),
         }
@@ -76,9 +80,11 @@ impl Seen {
             Outcome::Done(output) => plan.results(&output).map_or(Self::GaveUp, Self::Results),
             Outcome::Unsupported(_) => Self::Unsupported,
             Outcome::Rejected(message) => failed(FailureKind::Rejected, message),
-            Outcome::Crash(message) | Outcome::DeviceLost(message) => {
-                failed(FailureKind::Crash, message)
-            }
+            Outcome::Crash(message) => failed(FailureKind::Crash, message),
+            Outcome::DeviceLost(message) => Self::Failed(Symptom {
+                contagious: true,
+                ..Symptom::with_message(FailureKind::Crash, message)
+            }),
             Outcome::Hang(message) => failed(FailureKind::Hang, message),
         }
     }
@@ -113,10 +119,14 @@ impl Lab {
         Ok(Seen::of(plan, self.worker.run(&plan.job, timeout)?))
     }
 
-    /// For a caller that has the device to itself.
-    pub(super) fn run_unguarded(&mut self, case: &Case, timeout: Duration) -> Result<Seen, Error> {
-        let plan = Plan::new(case, Language::of(self.device()));
-        Ok(Seen::of(&plan, self.worker.run(&plan.job, timeout)?))
+    /// Runs a candidate while no other lab uses the device. All wait meanwhile, so the device is
+    /// opened first, and a hang gets only a share of the timeout: it has had the whole once already.
+    pub(super) fn run_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {
+        let plan = Plan::new(&candidate.case, Language::of(self.device()));
+        self.worker.run(&gpu::Job::default(), self.timeout)?;
+        let _alone = self.shared.alone_on(self.worker.device());
+        let timeout = (self.timeout / 5).max(Duration::from_secs(1));
+        Ok(Seen::of(&plan, self.worker.run(&plan.job, timeout)?).against(candidate))
     }
 
     /// Runs a candidate until it has failed `enough` times like `wanted`, or `runs` times in all.
@@ -169,37 +179,93 @@ pub fn digest(results: &[Results]) -> u64 {
 }
 
 /// A message without what changes from case to case: numbers, addresses, names and quoted source.
-fn signature(message: &str) -> String {
-    let is_prose = |line: &&str| {
-        let is_code =
-            line.contains([';', '{', '}', '│', '^', '┌']) || line.starts_with(['%', '|', '@']);
-        !line.is_empty() && !is_code
-    };
-    let words = message
+fn signature(kind: FailureKind, message: &str) -> String {
+    let is_prose =
+        |line: &&str| !line.contains([';', '│', '┌']) && !line.starts_with(['%', '|', '@', '^']);
+    let prose = message
         .lines()
         .map(str::trim)
         .filter(is_prose)
-        .flat_map(str::split_whitespace);
-    let mut kept: Vec<&str> = words
-        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
-        .collect();
-    kept.dedup();
-    kept.join(" ").chars().take(MAX_SIGNATURE_CHARS).collect()
+        .collect::<Vec<_>>()
+        .join("\n");
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split_whitespace()
+            .filter(|word| *word != "=" && !word.contains(|c: char| c.is_ascii_digit()))
+    }
+    if kind != FailureKind::Rejected {
+        return words(&prose)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .chars()
+            .take(MAX_SIGNATURE_CHARS)
+            .collect();
+    }
+    // A refusal ends with its reason. Before that it says where, and after its first words, of which types.
+    let anywhere = prose.replace("Entry point main at Compute", "Function");
+    let last_line = anywhere.lines().last().unwrap_or_default();
+    let clauses = last_line
+        .split('{')
+        .next()
+        .into_iter()
+        .chain(last_line.rsplit_once("} ").map(|(_, rest)| rest));
+    let reason = clauses
+        .flat_map(|text| text.split(": "))
+        .filter(|clause| words(clause).count() > 1)
+        .last();
+    words(reason.unwrap_or(last_line))
+        .take(REASON_WORDS)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[cfg(test)]
 mod tests {
+    use super::FailureKind::{Crash, Rejected};
     use super::signature;
 
     #[test]
-    fn messages_that_differ_in_numbers_and_source_have_one_signature() {
-        let first = "error: bad swizzle of v12 at 0x7f00\n  ┌─ wgsl:3:9\n3 │ let v1 = a.xy;";
-        let second = "error: bad swizzle of v3 at 0x55aa\n  ┌─ wgsl:41:2\n41 │ var v7 = b.wz;";
-        assert_eq!(signature(first), "error: bad swizzle of at");
-        assert_eq!(signature(first), signature(second));
-        assert_ne!(
-            signature(first),
-            signature("error: bad index of v12 at 0x7f00")
+    fn a_crash_is_known_by_its_words_without_their_numbers() {
+        let told = |message| signature(Crash, message);
+        assert_eq!(
+            told("bad phi v12 at 0x7f00\nsignal: 6 (SIGABRT)"),
+            "bad phi at signal: (SIGABRT)"
         );
+        assert_ne!(told("bad phi v12"), told("bad index v12"));
+    }
+
+    #[test]
+    fn a_refusal_is_known_by_its_reason_wherever_it_arose() {
+        let stage = "Pipeline constant error in Stages { webgpu: Stages(COMPUTE) } shader: ";
+        let quoted = "error: Function [1] 'f1' is invalid\n  ┌─ :3:9\n3 │ let v1 = a >> b;\n  = ";
+        for (message, reason) in [
+            (
+                format!("{stage}Function [0] 'f0' is invalid"),
+                "Function is invalid",
+            ),
+            (
+                format!("{stage}Entry point main at Compute is invalid"),
+                "Function is invalid",
+            ),
+            (
+                format!("{stage}<< operation overflowed"),
+                "<< operation overflowed",
+            ),
+            (
+                format!("{quoted}Shift amount exceeds the bit width of Vector {{ size: Bi }}"),
+                "Shift amount exceeds the bit width",
+            ),
+            (
+                format!(
+                    "{quoted}Shift amount exceeds the bit width of Scalar(Scalar {{ kind: Uint }})"
+                ),
+                "Shift amount exceeds the bit width",
+            ),
+            (
+                "vkCreateComputePipelines: ERROR_UNKNOWN\nNVVM compilation failed: 3".into(),
+                "NVVM compilation failed",
+            ),
+        ] {
+            assert_eq!(signature(Rejected, &message), reason);
+        }
     }
 }

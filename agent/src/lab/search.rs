@@ -37,16 +37,21 @@ impl Pace {
 
 impl Lab {
     pub fn try_seed(&mut self, settings: &Settings, seed: u64) -> Result<Trial, Error> {
+        if let Some(draw) = generator::litmus::draw(settings, seed) {
+            return self.try_litmus(draw);
+        }
         let mut trial = Trial {
             dispatches: 0,
             expected: 0,
             observed: 0,
             verdict: Verdict::Skipped,
+            litmus: None,
         };
         if !generator::needs(settings, seed).met_by(&self.abilities) {
             return Ok(trial);
         }
-        let case = generator::generate(settings, seed);
+        let mut case = generator::generate(settings, seed);
+        case.program.stress = self.tuning.and_then(|tuning| tuning.generated);
         let reference =
             || interpret::run(&case).map_err(|violation| Error::Generator { seed, violation });
         trial.expected = self
@@ -56,7 +61,7 @@ impl Lab {
         trial.verdict = match self.run_paced(&case)? {
             Seen::Unsupported => return Ok(trial),
             Seen::GaveUp => Verdict::Inconclusive,
-            Seen::Failed(symptom) => self.confirm(&case, symptom.kind)?,
+            Seen::Failed(symptom) => self.confirm(&case, &symptom)?,
             Seen::Results(results) => {
                 (trial.observed, inputs) = (digest(&results), results.len());
                 if trial.observed == trial.expected {
@@ -142,25 +147,20 @@ impl Lab {
         )
     }
 
-    /// Runs a case that crashed or hung again, one input at a time and alone on the device.
-    /// A program that only takes long over all its inputs together is no hang.
-    fn confirm(&mut self, case: &Case, kind: FailureKind) -> Result<Verdict, Error> {
+    /// Runs a case that crashed or hung again, one input at a time: a program that only takes long
+    /// over all its inputs together is no hang.
+    fn confirm(&mut self, case: &Case, first: &Symptom) -> Result<Verdict, Error> {
         // Nor is a compiler that is merely slow on a busy machine.
-        let timeout = if kind == FailureKind::Hang {
-            self.timeout * 2
-        } else {
-            self.timeout
-        };
-        let (shared, started) = (std::sync::Arc::clone(&self.shared), Instant::now());
-        for (candidate, runs) in (0..case.inputs.len())
-            .filter_map(|input| Candidate::new(case.only(input)))
-            .zip(1..)
-        {
-            let alone = shared.alone_on(self.device());
-            let symptom = self
-                .run_unguarded(&candidate.case, timeout)?
-                .against(&candidate);
-            drop(alone);
+        let compiling = first.kind == FailureKind::Hang && !first.contagious;
+        let (timeout, started) = (self.timeout * (1 + u32::from(compiling)), Instant::now());
+        let candidates =
+            (0..case.inputs.len()).filter_map(|input| Candidate::new(case.only(input)));
+        for (candidate, runs) in candidates.zip(1..) {
+            let mut symptom = self.run(&candidate.case, timeout)?.against(&candidate);
+            if symptom.as_ref().is_some_and(|symptom| symptom.contagious) && !self.device().software
+            {
+                symptom = self.run_alone(&candidate)?;
+            }
             match symptom {
                 // For all that is known yet, the earlier inputs would have failed on another try.
                 Some(symptom) => return self.hit(candidate, symptom, 1.0 / f64::from(runs)),
@@ -177,7 +177,7 @@ impl Lab {
         symptom: Symptom,
         reproduces: f64,
     ) -> Result<Verdict, Error> {
-        if reproduces == 1.0
+        if (reproduces == 1.0 || symptom.kind == FailureKind::Crash)
             && let Some(id) = self.recognise_frequent(&mut candidate, &symptom)?
         {
             return Ok(Verdict::Known(id));

@@ -35,6 +35,9 @@ pub struct Trial {
     pub expected: u64,
     pub observed: u64,
     pub verdict: Verdict,
+    /// What a litmus test showed.
+    #[serde(skip)]
+    pub litmus: Option<Box<(generator::litmus::Case, super::litmus::Histogram)>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +55,7 @@ pub enum Verdict {
 /// A confirmed failure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hit {
-    /// An encoded [`ir::Case`] with one input.
+    /// An encoded [`ir::Case`] with one input, or an encoded [`generator::litmus::Case`].
     pub case: Vec<u8>,
     pub kind: FailureKind,
     /// The driver's last words.

@@ -82,7 +82,13 @@ fn distance(a: &Variant, b: &Variant) -> Option<usize> {
         return None;
     }
     let (ours, theirs) = (traits(a), traits(b));
+    let only_flow = |traits: &BTreeSet<&String>| {
+        traits
+            .iter()
+            .all(|name| ir::CONTROL_FLOW_TRAITS.contains(&name.as_str()))
+    };
     let nested = ours.is_empty() == theirs.is_empty()
+        && only_flow(&ours) == only_flow(&theirs)
         && (ours.is_subset(&theirs) || theirs.is_subset(&ours));
     (nested || !a.signature.is_empty()).then(|| ours.symmetric_difference(&theirs).count())
 }

@@ -90,9 +90,10 @@ fn lines<'a>(finding: &Finding, kinds: &'a Kinds) -> Vec<Line<'a>> {
 pub(super) fn histories(finding: &Finding, kinds: &Kinds) -> Vec<History> {
     let history = |line: Line| {
         let device = |index: usize| line.steps.get(index).map(|step| step.1.clone());
-        let good = line.steps[..line.last_bad]
-            .iter()
-            .rposition(|step| step.2 == Opinion::Passes);
+        // A release that passed one variant and then failed another was never good.
+        let good = line.steps[..=line.last_bad]
+            .windows(2)
+            .rposition(|pair| pair[0].2 == Opinion::Passes && pair[0].0 != pair[1].0);
         History {
             last_good: good.and_then(device),
             first_bad: device(good.map_or(0, |good| good + 1)),
