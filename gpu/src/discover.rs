@@ -99,7 +99,16 @@ pub fn discover(launcher: &Launcher, discovery: &Discovery) -> Result<Vec<Device
     Ok(devices)
 }
 
+/// A worker that is killed from outside says nothing of the driver, whose devices must not go missing.
 fn probe(launcher: &Launcher, icd: Option<&Path>, backends: &[Backend]) -> Result<Found, Error> {
+    crate::worker::despite_kills(|| probe_once(launcher, icd, backends))
+}
+
+fn probe_once(
+    launcher: &Launcher,
+    icd: Option<&Path>,
+    backends: &[Backend],
+) -> Result<Found, Error> {
     let mut process = Process::spawn(launcher, icd, &[])?;
     let mut found = Found::default();
     for &backend in backends {
@@ -118,6 +127,9 @@ fn probe(launcher: &Launcher, icd: Option<&Path>, backends: &[Backend]) -> Resul
                 Some(with_last_line(why, &process.take_printed()))
             }
             Ok(_) => None,
+            Err(Silence::Died(status)) if crate::unix::was_killed(status) => {
+                return Err(Error::Killed(status.to_string()));
+            }
             Err(Silence::Died(status)) if !process.has_greeted() => {
                 return Err(process.no_worker(launcher, status));
             }

@@ -137,13 +137,7 @@ impl Worker {
         request: &Request,
         timeout: Duration,
     ) -> Result<Result<Reply, Outcome>, Error> {
-        let mut attempt = 1;
-        loop {
-            match self.ask_once(request, timeout) {
-                Err(Error::Killed(_)) if attempt < ATTEMPTS => attempt += 1,
-                answer => return answer,
-            }
-        }
+        despite_kills(|| self.ask_once(request, timeout))
     }
 
     fn ask_once(
@@ -249,6 +243,16 @@ impl Worker {
             device: self.device.to_string(),
             reason,
         })
+    }
+}
+
+pub(crate) fn despite_kills<T>(mut work: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    let mut attempt = 1;
+    loop {
+        match work() {
+            Err(Error::Killed(_)) if attempt < ATTEMPTS => attempt += 1,
+            answer => return answer,
+        }
     }
 }
 

@@ -334,8 +334,12 @@ impl Core {
             .link
             .call(request, async |mut to, r| to.report(r).await)
             .await;
-        let is_final =
-            |status: &Status| matches!(status.code(), Code::InvalidArgument | Code::NotFound);
+        let is_final = |status: &Status| {
+            matches!(
+                status.code(),
+                Code::InvalidArgument | Code::NotFound | Code::OutOfRange
+            )
+        };
         if let Some(sheet) = kept.filter(|_| answer.as_ref().err().is_none_or(is_final)) {
             sheet.remove();
         }

@@ -339,7 +339,7 @@ mod tests {
                 Some(rested.len() - 1)
             );
             assert!(schedule.wants().is_empty() && schedule.offer(0).duty() == Duty::Resting);
-            let after = |minutes| Instant::now() + Duration::from_secs(60 * minutes);
+            let after = |minutes: u64| Instant::now() + Duration::from_secs(60 * minutes);
             (0..100)
                 .find(|&minutes| schedule.wake(after(minutes)))
                 .unwrap()

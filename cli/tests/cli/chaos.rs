@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -91,8 +91,7 @@ fn kills_and_cuts_lose_nothing_and_double_nothing() {
         );
         Background::start(
             farm.command(&words)
-                .args(["--token-file", "the store/join.token"])
-                .stderr(Stdio::null()),
+                .args(["--token-file", "the store/join.token"]),
         )
     };
     let mut coordinator = serve();
@@ -141,7 +140,7 @@ fn kills_and_cuts_lose_nothing_and_double_nothing() {
         }
         *done.entry(victim).or_insert(0) += 1;
         kills += u64::from(victim != "connections");
-        // As a supervisor would: an agent whose worker is killed while it looks for devices ends.
+        // As a supervisor would: a new agent that finds no coordinator for a while ends.
         for (index, agent) in agents.iter_mut().enumerate() {
             if agent.0.try_wait().unwrap().is_some() {
                 *agent = lend(index);

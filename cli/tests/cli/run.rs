@@ -164,7 +164,7 @@ fn bad_input_is_one_line_that_says_what_to_do() {
         ("run --family graphics", &["graphics", "barrier"]),
         ("run --seed 18446744073709551615 --store s", &["--seed"]),
         ("run --driver none.json --store s", &["none.json"]),
-        ("coordinator --listen 0.0.0.0:0 --store s", &["loopback"]),
+        ("coordinator --secrets none --store s", &["provision"]),
         ("findings list --coordinator somewhere", &["--token-file"]),
     ] {
         refused(&mut farm.command(words), message);

@@ -59,14 +59,7 @@ fn a_store_and_a_backup_of_each_format_version_are_still_read() {
     assert!(!versions.is_empty());
     for version in versions {
         let (copied, restored) = (Farm::new(), Farm::new());
-        std::fs::create_dir_all(copied.path("the store/sled")).unwrap();
-        for file in ["store.format", "sled/conf", "sled/db"] {
-            std::fs::copy(
-                version.join("store").join(file),
-                copied.path("the store").join(file),
-            )
-            .unwrap();
-        }
+        copy_store(&version.join("store"), &copied.path("the store"));
         text(
             restored
                 .on_store("store restore")
