@@ -21,7 +21,7 @@ const MARKUP: &str =
 fn campaign() -> (Farm, String, Background, Value) {
     let farm = Farm::with_fault("imul-to-iadd");
     text(&mut farm.run("--seed 1 --cases 12"));
-    let id = farm.list("findings list --sort hits")[0]["id"].take();
+    let id = farm.list("findings list --state open --sort hits")[0]["id"].take();
     let mut dashboard = Background::start(&mut farm.on_store("dashboard"));
     let printed = dashboard.json();
     (farm, id.as_str().unwrap().into(), dashboard, printed)

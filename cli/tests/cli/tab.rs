@@ -80,3 +80,13 @@ impl Tab {
         serde_json::from_value(self.evaluate(&format!("fetch({path:?}).then({bytes})"))).unwrap()
     }
 }
+
+impl Drop for Tab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let params = json!({ "expression": "location.href + ' ' + document.body.innerText" });
+            let page = (self.chromium).call(Some(&self.session), "Runtime.evaluate", params);
+            eprintln!("The tab at the failure: {page:?}");
+        }
+    }
+}

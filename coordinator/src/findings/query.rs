@@ -131,14 +131,23 @@ fn rank(finding: &Finding, order: Order) -> (u64, u64) {
 }
 
 fn mentions(finding: &Finding, text: &str) -> bool {
-    let has = |words: &str| words.to_lowercase().contains(text);
+    let mut lower = String::new();
+    // A search passes over all findings, so the usual text is folded without allocating.
+    let mut has = |words: &str| {
+        words.clone_into(&mut lower);
+        match words.is_ascii() {
+            true => lower.make_ascii_lowercase(),
+            false => lower = words.to_lowercase(),
+        }
+        lower.contains(text)
+    };
     has(&title(finding))
         || has(&finding.link)
         || finding.notes.iter().any(|note| has(&note.text))
         || finding
             .variants
             .iter()
-            .any(|v| has(&v.signature) || cause::traits(v).iter().any(|t| has(t)))
+            .any(|v| has(&v.signature) || v.essence.iter().flat_map(|e| &e.traits).any(|t| has(t)))
 }
 
 fn failure(finding: &Finding) -> FailureKind {

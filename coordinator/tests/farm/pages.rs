@@ -272,3 +272,51 @@ async fn highlighting_shows_any_source_exactly_as_it_is() {
         assert_eq!(shown, source);
     }
 }
+
+#[tokio::test]
+async fn the_map_has_each_workgroup_that_went_wrong_with_its_wrong_invocations() {
+    let farm = Farm::new().await;
+    let mut agent = farm.join(&device("acme", "1.0")).await;
+    let mut program = ir::Program::default();
+    (program.launch.size, program.launch.workgroups) = ([8, 8, 1], [4, 1, 1]);
+    let inputs = vec![ir::Input::default()];
+    let mismatch = |invocation| Mismatch {
+        place: "out0[7]".into(),
+        invocation,
+        expected: 5,
+        observed: 6,
+    };
+    let mut case = reduced(&["barrier"], 3);
+    case.case = ir::Case { program, inputs }.encode();
+    let invocations = [Some(65), Some(65), Some(255), Some(256), None];
+    case.reproducer.as_mut().unwrap().mismatches = invocations.map(mismatch).into();
+    let path = format!("/findings/{}", agent.find(wrong(), case).await);
+    let web = Client::owner(&farm);
+    let text = web.text(&path).await;
+    says(
+        &text,
+        &[
+            "from 2 of 256 invocations Workgroup 1,",
+            "63 Workgroup 3,",
+            "5 wrong values",
+        ],
+    );
+    let page = web.get(&path).await.body;
+    assert_eq!(page.matches("<li class=\"bad\"").count(), 2);
+    says(&page, &["observed 6\">1</li>", "observed 6\">63</li>"]);
+}
+
+#[tokio::test]
+async fn an_operator_pauses_and_resumes_a_campaign() {
+    let farm = Farm::new().await;
+    let (id, web) = (farm.start(plan(None)).await.id, Client::owner(&farm));
+    for (verb, state) in [
+        ("pause", CampaignState::Paused),
+        ("resume", CampaignState::Running),
+    ] {
+        let action = format!("/campaigns/{id}/{verb}");
+        says(&web.get("/").await.body, &[&action]);
+        web.post(&action, &[]).await;
+        assert_eq!(farm.campaign(id).await.state(), state);
+    }
+}
