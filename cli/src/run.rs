@@ -58,6 +58,7 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             let id = CampaignId { id: campaign.id };
             begun = Some((id, agent.joined_at()));
             lend::introduce(&config);
+            crate::dashboard::announce(connection, &args.place).await?;
             if endless {
                 note!("With no --duration or --cases, this runs until Ctrl-C.");
             }
@@ -106,7 +107,7 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn changed(connection: &Connection, since: u64) -> Result<Vec<Summary>> {
+pub async fn changed(connection: &Connection, since: u64) -> Result<Vec<Summary>> {
     Ok(list::fetch(
         connection,
         Query {
@@ -128,6 +129,9 @@ fn summarise(found: &[Summary], new: usize, place: &Place) {
     say!();
     list::table(found);
     findings::next_steps(found, place);
+    say!();
+    say!("To look through them in a browser:");
+    say!("  {}", crate::dashboard::command(place));
 }
 
 /// Follows an agent's work, and tells the user.
