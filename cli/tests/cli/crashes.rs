@@ -29,8 +29,10 @@ async fn report_hits(access: Access, agent: u64) -> u64 {
         devices: vec![Offer {
             device,
             duty: Duty::Search.into(),
+            ..Default::default()
         }],
         dedicated: false,
+        ..Default::default()
     };
     let (mut work, mut acknowledged) = (access.work(), 0);
     let _ = work.join(join).await;
@@ -77,6 +79,7 @@ async fn report_hits(access: Access, agent: u64) -> u64 {
             device: 0,
             last: true,
             news,
+            earlier: None,
         };
         acknowledged += u64::from(work.report(report).await.is_ok());
     }
