@@ -26,4 +26,4 @@ run-packages:
 test-packages:
 	@scripts/packages test
 
--include deploy/deploy.mk
+include deploy/deploy.mk

@@ -8,7 +8,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot use the store {path}: {cause}; give --store a folder that you can write to, on a disk with room")]
+    #[error(
+        "cannot use the store {path}: {cause}; give --store a folder that you can write to, on a disk with room"
+    )]
     Unusable { path: PathBuf, cause: io::Error },
     #[error("the store {0} is in use by another process; wait for it, or give another --store")]
     Busy(PathBuf),
@@ -16,7 +18,9 @@ pub enum Error {
         "the store {path} has format {found:?}, which this shaderfarm cannot read; upgrade shaderfarm, or give another --store"
     )]
     Format { path: PathBuf, found: String },
-    #[error("the store failed: {0}. Nothing that was acknowledged is lost; see that its disk has room, then start again")]
+    #[error(
+        "the store failed: {0}. Nothing that was acknowledged is lost; see that its disk has room, then start again"
+    )]
     Storage(String),
     #[error("cannot listen on {address}: {cause}; choose another address")]
     Listen {

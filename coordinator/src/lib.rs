@@ -4,9 +4,9 @@
 
 mod access;
 mod activity;
-mod calibrations;
 pub mod archive;
 mod backup;
+mod calibrations;
 mod campaigns;
 mod control;
 mod dashboard;
@@ -32,14 +32,14 @@ mod webhook;
 mod work;
 
 pub use access::make_secrets;
-pub use files::read_text;
-pub use listen::Listener;
-pub use tls::{Identity, host_name};
 pub use dashboard::PublicUrl;
 pub use error::{Error, Result};
 pub use farm::Farm;
+pub use files::read_text;
+pub use listen::Listener;
 pub use server::{Options, Server};
 pub use store::{Published, Store};
+pub use tls::{Identity, host_name};
 pub use webhook::Webhook;
 
 /// Milliseconds since 1970.

@@ -13,7 +13,7 @@ use crate::error::require;
 use crate::rpc::Service;
 use crate::tls::CERTIFICATE_FILE;
 use crate::webhook::Courier;
-use crate::{PublicUrl, Webhook, Error, Farm, Identity, Listener, Published, Result, Store};
+use crate::{Error, Farm, Identity, Listener, PublicUrl, Published, Result, Store, Webhook};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -98,7 +98,9 @@ impl Server {
         };
         let farm = Arc::new(Farm::load(store, options.patience, &pin)?);
         let links = (options.public_url.as_ref()).map_or(listener.public_url(), PublicUrl::origin);
-        let courier = options.webhook.map(|to| Courier::new(farm.clone(), to, &links));
+        let courier = options
+            .webhook
+            .map(|to| Courier::new(farm.clone(), to, &links));
         let courier = courier.transpose()?;
         let mut join_token_file = None;
         if options.publish {

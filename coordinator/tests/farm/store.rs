@@ -33,4 +33,3 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
     ));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
-
