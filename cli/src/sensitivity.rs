@@ -63,7 +63,7 @@ pub fn run(mut args: Args, format: Format) -> Result<Exit> {
             let all = faults::full_catalogue();
             let count = all.len().min(count as usize);
             (0..count)
-                .map(|index| all[index * all.len() / count].clone())
+                .map(|index| all[index * all.len() / count])
                 .collect()
         }
         None if args.faults.is_empty() => faults::catalogue(),
