@@ -118,14 +118,7 @@ fn instructions(out: &mut String, reproducer: &Reproducer) -> fmt::Result {
     let has = |name| reproducer.files.iter().any(|file| file.name == name);
     writeln!(out, "\n## To reproduce\n")?;
     if has("repro.amber") {
-        writeln!(
-            out,
-            "`repro.amber` holds the exact SPIR-V and checks its own results."
-        )?;
-        writeln!(
-            out,
-            "Run it with Amber (`amber -d repro.amber`) or with `shaderfarm amber repro.amber`.\n"
-        )?;
+        writeln!(out, "`repro.amber` checks its own results.\n")?;
     }
     if has("repro.html") {
         writeln!(

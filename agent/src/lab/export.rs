@@ -97,7 +97,7 @@ pub(super) fn reduced(
             &gpu::repro_page(&title, &plan.job, &plan.expected_reads(&best.expected)),
         );
         files.note(
-            "`repro.html` runs the WGSL in any WebGPU browser and prints expected beside observed.",
+            "repro.html runs the WGSL in any WebGPU browser and prints expected beside observed.",
         );
     }
 
@@ -159,9 +159,9 @@ pub(super) fn reduced(
     let fails = files.add_script(&script, &mut bench)?;
     if through_webgpu {
         files.note(if blame.translated.is_some() {
-            "Amber has no WGSL, so `repro.amber` holds the SPIR-V that naga made of it."
+            "Amber has no WGSL, so repro.amber holds the SPIR-V that naga made of it."
         } else {
-            "Amber has no WGSL and the translator's output is not to be had, so `repro.amber` holds shaderfarm's own SPIR-V for the same program."
+            "Amber has no WGSL and the translator's output is not to be had, so repro.amber holds shaderfarm's own SPIR-V for the same program."
         });
     }
     if let (Some((twin, difference)), true) = (twin, fails) {
@@ -169,7 +169,7 @@ pub(super) fn reduced(
         if bench.fails(&export) == Some(false) {
             files.add("passes.amber", export.text());
             files.note(format!(
-                "`passes.amber` is the same, but {difference}. It passes on the same device."
+                "passes.amber is the same, but {difference}. It passes on the same device."
             ));
         }
     }
@@ -247,14 +247,14 @@ impl Files {
         }
         self.add("repro.amber", export.text());
         self.note(match fails {
-            Some(true) => "`repro.amber` was run on the failing driver, and failed there.",
-            Some(false) => "`repro.amber` was run on the failing driver, and did not fail there.",
-            None => "`repro.amber` could not be run on the failing device.",
+            Some(true) => "repro.amber was run on the failing driver, and failed there.",
+            Some(false) => "repro.amber was run on the failing driver, and did not fail there.",
+            None => "repro.amber could not be run on the failing device.",
         });
         self.note(match (export.needs_shaderfarm, export.upstream_lacks.as_slice()) {
-            (false, []) => format!("Run it with `amber {} repro.amber` or `shaderfarm amber repro.amber`.", export.upstream_flags),
-            (true, _) => "Upstream Amber cannot pass a buffer's device address, so run it with `shaderfarm amber repro.amber`.".into(),
-            (_, lacking) => format!("Upstream Amber cannot enable {}, so run it with `shaderfarm amber repro.amber`.", lacking.join(", ")),
+            (false, []) => format!("Run it with upstream Amber (amber {} repro.amber) or with: shaderfarm amber repro.amber", export.upstream_flags),
+            (true, _) => "Upstream Amber cannot pass a buffer's device address, so run it with: shaderfarm amber repro.amber".into(),
+            (_, lacking) => format!("Upstream Amber cannot enable {}, so run it with: shaderfarm amber repro.amber", lacking.join(", ")),
         });
         Ok(fails == Some(true))
     }
@@ -265,9 +265,7 @@ impl Files {
             && bench.fails(&export) == Some(true)
         {
             self.add("repro-glsl.amber", export.text());
-            self.note(
-                "`repro-glsl.amber` has the shader as GLSL. Compiled by glslc, it fails too.",
-            );
+            self.note("repro-glsl.amber has the shader as GLSL. Compiled by glslc, it fails too.");
         }
     }
 }

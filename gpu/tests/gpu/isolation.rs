@@ -111,7 +111,8 @@ fn a_leaking_driver_gets_a_new_process() {
 fn a_worker_killed_from_outside_is_no_finding() {
     let mut worker = worker(Backend::Vulkan);
     assert_works(&mut worker);
-    for name in ["KILL", "TERM", "INT", "ABRT"] {
+    // Not SIGINT: a shell starts background commands with that ignored, and workers inherit it.
+    for name in ["KILL", "TERM", "ABRT"] {
         let process = worker.process_id().unwrap();
         signal(name, process);
         // A death between jobs is not the next job's, whatever the signal.

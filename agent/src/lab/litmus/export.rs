@@ -121,11 +121,11 @@ pub(super) fn reduced(
             Some(job) => {
                 let script = script(&job, Language::Wgsl, &["robustBufferAccess"]);
                 files.add_script(&script, &mut bench)?;
-                files.note("Amber has no WGSL, so `repro.amber` holds naga's SPIR-V.");
+                files.note("Amber has no WGSL, so repro.amber holds naga's SPIR-V.");
             }
             None => {
                 files.add_script(&direct, &mut bench)?;
-                files.note("Amber has no WGSL, so `repro.amber` holds shaderfarm's own SPIR-V.");
+                files.note("Amber has no WGSL, so repro.amber holds shaderfarm's own SPIR-V.");
             }
         }
     }
