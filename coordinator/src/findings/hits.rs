@@ -53,9 +53,14 @@ impl Findings {
             ..Default::default()
         });
         if provisional.pending.len() < MAX_PENDING {
-            let pending = waiting(origin);
+            let pending = Pending {
+                flaky: hit.reproduces < 1.0,
+                ..waiting(origin)
+            };
             store.put(Table::Hit, pending.case, &hit);
             provisional.pending.push(pending);
+            // A flaky case takes a hundred times as long to reduce, so the steady ones go first.
+            provisional.pending.sort_by_key(|pending| pending.flaky);
         }
         standing_mut(&mut finding, origin.kind).set_opinion(Opinion::Fails);
         count(&mut finding, 1, now());
