@@ -104,8 +104,10 @@ impl Farm {
     }
 
     /// Expires what is overdue, and hands the latest changes to sled's background flusher.
-    pub(crate) fn tick(&self) -> Result<()> {
+    /// For the time that the coordinator itself was `stalled`, by Ctrl-Z say, it could hear nobody.
+    pub(crate) fn tick(&self, stalled: std::time::Duration) -> Result<()> {
         let mut state = self.state()?;
+        state.fleet.excuse(stalled);
         for agent in state.fleet.silent() {
             state.dismiss(agent, Presence::Lost);
         }

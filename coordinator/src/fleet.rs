@@ -287,6 +287,14 @@ impl Fleet {
         members.filter(move |member| agent.is_none_or(|id| id == member.id))
     }
 
+    /// Takes this time off every agent's silence.
+    pub fn excuse(&mut self, time: Duration) {
+        let now = Instant::now();
+        self.agents
+            .values_mut()
+            .for_each(|agent| agent.heard = now.min(agent.heard + time));
+    }
+
     pub fn silent(&self) -> Vec<u64> {
         let silent = self
             .agents

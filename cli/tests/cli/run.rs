@@ -142,6 +142,25 @@ fn ctrl_c_ends_a_run_with_its_summary_and_another_run_takes_the_store_over() {
 }
 
 #[test]
+fn a_run_carries_on_after_being_suspended_for_longer_than_agents_may_be_silent() {
+    let farm = Farm::new();
+    let run = Background::start(&mut farm.run("--no-reduce --jobs 1"));
+    let signal = |name: &str| {
+        let sent = std::process::Command::new("kill")
+            .args([name, &run.0.id().to_string()])
+            .status();
+        assert!(sent.unwrap().success());
+    };
+    farm.await_progress(0, 0);
+    signal("-STOP");
+    std::thread::sleep(std::time::Duration::from_secs(17));
+    signal("-CONT");
+    let resumed = farm.await_progress(0, 0);
+    farm.await_progress(0, resumed + 100);
+    assert_eq!(farm.list("campaign list")[0]["state"], "running");
+}
+
+#[test]
 fn bad_input_is_one_line_that_says_what_to_do() {
     let farm = Farm::new();
     std::fs::write(farm.path("file"), "").unwrap();
