@@ -144,6 +144,10 @@ impl Campaigns {
             .for_each(|campaign| campaign.enrol(member, kinds));
     }
 
+    pub fn excuse(&mut self, time: std::time::Duration) {
+        self.live().for_each(|campaign| campaign.excuse(time));
+    }
+
     pub fn advance(&mut self) {
         self.live().for_each(Campaign::advance);
     }

@@ -108,6 +108,7 @@ impl Farm {
     pub(crate) fn tick(&self, stalled: std::time::Duration) -> Result<()> {
         let mut state = self.state()?;
         state.fleet.excuse(stalled);
+        state.campaigns.excuse(stalled);
         for agent in state.fleet.silent() {
             state.dismiss(agent, Presence::Lost);
         }

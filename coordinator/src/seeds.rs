@@ -351,4 +351,9 @@ impl Campaign {
             self.set_state(CampaignState::Finished);
         }
     }
+
+    /// Takes this time off how long the campaign has gone unattended.
+    pub fn excuse(&mut self, time: Duration) {
+        self.attended = Instant::now().min(self.attended + time);
+    }
 }
