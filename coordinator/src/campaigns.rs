@@ -144,8 +144,9 @@ impl Campaigns {
             .for_each(|campaign| campaign.enrol(member, kinds));
     }
 
-    pub fn excuse(&mut self, time: std::time::Duration) {
-        self.live().for_each(|campaign| campaign.excuse(time));
+    pub fn check_attendance(&mut self, stalled: std::time::Duration) {
+        self.live()
+            .for_each(|campaign| campaign.check_attendance(stalled));
     }
 
     pub fn advance(&mut self) {

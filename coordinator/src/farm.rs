@@ -1,7 +1,7 @@
 //! All of the coordinator's state, and when it reaches the disk.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
@@ -25,6 +25,7 @@ pub struct Farm {
 }
 
 pub(crate) struct State {
+    ticked: Option<Instant>,
     pub kinds: Kinds,
     pub fleet: Fleet,
     pub campaigns: Campaigns,
@@ -42,6 +43,7 @@ impl Farm {
     pub(crate) fn load(store: Store, patience: Duration, pin: &str) -> Result<Self> {
         let tokens = Mutex::new(Tokens::load(&store, pin)?);
         let state = State {
+            ticked: None,
             kinds: Kinds::load(&store)?,
             fleet: Fleet::new(patience),
             campaigns: Campaigns::load(&store, patience)?,
@@ -104,11 +106,13 @@ impl Farm {
     }
 
     /// Expires what is overdue, and hands the latest changes to sled's background flusher.
-    /// For the time that the coordinator itself was `stalled`, by Ctrl-Z say, it could hear nobody.
-    pub(crate) fn tick(&self, stalled: std::time::Duration) -> Result<()> {
+    pub(crate) fn tick(&self, period: Duration) -> Result<()> {
         let mut state = self.state()?;
+        // While the coordinator itself stood still, after Ctrl-Z say, it could hear nobody.
+        let last = state.ticked.replace(Instant::now());
+        let stalled = last.map_or(Duration::ZERO, |last| last.elapsed().saturating_sub(period));
         state.fleet.excuse(stalled);
-        state.campaigns.excuse(stalled);
+        state.campaigns.check_attendance(stalled);
         for agent in state.fleet.silent() {
             state.dismiss(agent, Presence::Lost);
         }

@@ -326,9 +326,6 @@ impl Campaign {
 
     /// Ends the campaign when its budget is spent and its last lease is back.
     pub fn advance(&mut self) {
-        if self.plan.agent.is_some() && self.attended.elapsed() > self.patience {
-            return self.set_state(CampaignState::Stopped);
-        }
         if self.state() != CampaignState::Running || self.leases > 0 {
             return;
         }
@@ -352,8 +349,11 @@ impl Campaign {
         }
     }
 
-    /// Takes this time off how long the campaign has gone unattended.
-    pub fn excuse(&mut self, time: Duration) {
-        self.attended = Instant::now().min(self.attended + time);
+    /// Stops a campaign whose only agent has gone, not counting time in which nobody could attend.
+    pub fn check_attendance(&mut self, stalled: Duration) {
+        self.attended = Instant::now().min(self.attended + stalled);
+        if self.plan.agent.is_some() && self.attended.elapsed() > self.patience {
+            self.set_state(CampaignState::Stopped);
+        }
     }
 }

@@ -173,16 +173,13 @@ impl Server {
 }
 
 async fn tick(farm: Arc<Farm>, mut closing: watch::Receiver<bool>, period: Duration) {
-    let mut last = std::time::Instant::now();
     while tokio::time::timeout(period, closing.changed())
         .await
         .is_err()
     {
         let farm = farm.clone();
-        let stalled = std::mem::replace(&mut last, std::time::Instant::now())
-            .elapsed()
-            .saturating_sub(period);
+
         // The farm remembers a failure, and answers every later call with it.
-        let _ = spawn_blocking(move || farm.tick(stalled)).await;
+        let _ = spawn_blocking(move || farm.tick(period)).await;
     }
 }
