@@ -25,7 +25,7 @@ pub struct Farm {
 }
 
 pub(crate) struct State {
-    ticked: Option<Instant>,
+    ticked: Instant,
     pub kinds: Kinds,
     pub fleet: Fleet,
     pub campaigns: Campaigns,
@@ -43,7 +43,7 @@ impl Farm {
     pub(crate) fn load(store: Store, patience: Duration, pin: &str) -> Result<Self> {
         let tokens = Mutex::new(Tokens::load(&store, pin)?);
         let state = State {
-            ticked: None,
+            ticked: Instant::now(),
             kinds: Kinds::load(&store)?,
             fleet: Fleet::new(patience),
             campaigns: Campaigns::load(&store, patience)?,
@@ -109,8 +109,8 @@ impl Farm {
     pub(crate) fn tick(&self, period: Duration) -> Result<()> {
         let mut state = self.state()?;
         // While the coordinator itself stood still, after Ctrl-Z say, it could hear nobody.
-        let last = state.ticked.replace(Instant::now());
-        let stalled = last.map_or(Duration::ZERO, |last| last.elapsed().saturating_sub(period));
+        let last = std::mem::replace(&mut state.ticked, Instant::now());
+        let stalled = last.elapsed().saturating_sub(period);
         state.fleet.excuse(stalled);
         state.campaigns.check_attendance(stalled);
         for agent in state.fleet.silent() {
