@@ -27,4 +27,4 @@ pub use error::Error;
 pub use job::*;
 pub use launcher::Launcher;
 pub use serve::serve_worker;
-pub use worker::{Options, Worker};
+pub use worker::{Options, WHILE_RUNNING, Worker};

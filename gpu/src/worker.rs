@@ -12,6 +12,8 @@ use crate::{Backend, Device, Error, Job, Launcher, Outcome, unix};
 
 /// How often a job is started before we give up on workers that keep being killed.
 const ATTEMPTS: u32 = 4;
+/// In the message of a crash or hang that came after compiling.
+pub const WHILE_RUNNING: &str = "while running";
 pub(crate) const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 
 /// How a worker opens its device.
@@ -258,7 +260,7 @@ pub(crate) fn despite_kills<T>(mut work: impl FnMut() -> Result<T, Error>) -> Re
 
 pub(crate) fn stage(compiled: bool) -> &'static str {
     if compiled {
-        "while running"
+        WHILE_RUNNING
     } else {
         "while compiling"
     }

@@ -1,6 +1,7 @@
 //! The program: its types, validator, reference interpreter and emitters. No I/O.
 
 mod case;
+pub mod cause;
 mod declarations;
 mod expr;
 pub mod interpret;

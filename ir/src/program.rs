@@ -413,9 +413,3 @@ pub struct Counter {
     pub start: Expr,
     pub next: Expr,
 }
-
-/// The traits of a program that are only control flow. Nearly every bug needs some of them, so by
-/// themselves they say little of which bug it is.
-pub const CONTROL_FLOW_TRAITS: [&str; 7] = [
-    "branch", "switch", "loop", "call", "break", "continue", "return",
-];

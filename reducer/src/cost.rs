@@ -96,7 +96,7 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
             let plain = [Classes::WORKGROUP, Classes::STORAGE]
                 .map(Barrier::covering)
                 .contains(barrier);
-            24 + 4 * u32::from(barrier.execution.is_some())
+            28 + 4 * u32::from(barrier.execution.is_some())
                 + count(&[
                     !plain,
                     *barrier != Barrier::covering(Classes::WORKGROUP),
@@ -105,12 +105,13 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
         }
         Stmt::Atomic(atomic) => {
             let usual_scope = atomic.semantics.scope == program.options.model.dispatch_scope();
-            36 + count(&[
-                atomic.op != AtomicOp::Add,
-                atomic.semantics.order != Order::Relaxed,
-                !usual_scope,
-                atomic.result.is_some(),
-            ])
+            // An add stands in for any atomic, so it is worth the operand that it may bring.
+            36 + 3 * u32::from(atomic.op != AtomicOp::Add)
+                + count(&[
+                    atomic.semantics.order != Order::Relaxed,
+                    !usual_scope,
+                    atomic.result.is_some(),
+                ])
         }
         Stmt::Pattern(ir::Pattern::SubgroupCheck { op, only_if, .. }) => {
             400 + count(&[
@@ -133,8 +134,7 @@ fn node(program: &Program, expr: &Expr) -> u32 {
         ExprKind::Load(_) | ExprKind::Convert | ExprKind::Compose | ExprKind::Swizzle(_) => 5,
         // These stand in for any operation that is not itself at fault.
         ExprKind::Op(Op::IAdd | Op::INotEqual) => 5,
-        // And these for any of their sort.
-        ExprKind::Op(Op::BitXor | Op::UDiv) => 6,
+        ExprKind::Op(_) if crate::traits::is_folded_zero(expr) => 2,
         ExprKind::Op(_) => 8 + u32::from(expr.ty.width),
         // More than its guard, so that a guard that is needed gets spelt out and reduced in turn.
         ExprKind::Guarded(_) => 200,

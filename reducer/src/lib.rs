@@ -5,10 +5,12 @@
 
 mod cost;
 mod edit;
+mod essence;
 mod passes;
 mod search;
 mod trace;
 mod traits;
 
+pub use essence::essential;
 pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
 pub use traits::{title, traits, without};

@@ -19,6 +19,8 @@ pub struct Trace {
     ran: HashSet<*const Stmt>,
     /// Each lane's first and last value.
     seen: HashMap<*const Expr, [Seen; 2]>,
+    /// For each condition, how often it held in each lane.
+    held: HashMap<*const Expr, Vec<u64>>,
     pub touched: HashSet<(MemoryId, u32)>,
     /// The invocation that last wrote the wrong word.
     pub culprit: Option<u32>,
@@ -56,6 +58,10 @@ impl Trace {
         }
     }
 
+    pub fn times_held(&self, condition: &Expr) -> Option<&Vec<u64>> {
+        self.held.get(&std::ptr::from_ref(condition))
+    }
+
     /// The components that the culprit saw, or failing that any lane.
     pub fn sample(&self, seen: &Seen) -> Vec<u64> {
         let culprit = self
@@ -79,6 +85,12 @@ impl Observer for Trace {
     }
 
     fn value(&mut self, expr: &Expr, values: &[u64], lanes: &[u32]) {
+        if expr.ty == ir::Type::BOOL {
+            let held = self.held.entry(expr).or_insert_with(|| vec![0; self.lanes]);
+            lanes
+                .iter()
+                .for_each(|&lane| held[lane as usize] += values[lane as usize]);
+        }
         let blank = || Seen {
             values: vec![0; values.len()],
             active: vec![false; self.lanes],

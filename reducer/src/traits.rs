@@ -1,8 +1,10 @@
 //! What a program is made of, by name. In a reduced case each such trait is needed for the failure,
 //! so the set tells one cause from another.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use ir::cause::{Weight, weight};
 use ir::visit::rewrite_statements;
 use ir::{
     AtomicOp, Block, Builtin, Case, Expr, ExprKind, Op, Pattern, Program, Root, Scalar, Space, Stmt,
@@ -10,6 +12,29 @@ use ir::{
 
 use crate::passes::{calls, control, launch, sync, types};
 use crate::{Candidate, edit};
+
+/// The reducer takes off each guard that it can, so in a reduced case the count is what matters.
+const WIDE_SHIFT: &str = "shift by the width or more";
+
+pub(crate) fn is_wide_shift(expr: &Expr) -> bool {
+    matches!(
+        expr.kind,
+        ExprKind::Guarded(Op::ShiftLeft | Op::UShiftRight | Op::SShiftRight)
+    )
+}
+
+/// Stands in for any zero that is no literal, but that an optimiser can see.
+pub(crate) fn folded_zero() -> Expr {
+    Expr::from(Builtin::LocalIndex).with(Op::URem, 1)
+}
+
+pub(crate) fn is_folded_zero(expr: &Expr) -> bool {
+    expr.kind == ExprKind::Op(Op::URem) && *expr == folded_zero()
+}
+
+pub(crate) fn is_uniform_load(program: &Program, expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Load(Root::Memory(id)) if program[id].space == Space::Uniform)
+}
 
 fn statement_trait(stmt: &Stmt) -> Option<String> {
     let name = match stmt {
@@ -60,8 +85,9 @@ fn is_zero(program: &Program, expr: &Expr) -> bool {
         .is_some_and(|components| components.iter().all(|&value| value == 0))
 }
 
-fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
+pub(crate) fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
     Some(match &expr.kind {
+        _ if is_folded_zero(expr) => "zero that the compiler works out".into(),
         ExprKind::Op(Op::ISub) if expr.ty.scalar.is_signed() && is_zero(program, &expr.args[0]) => {
             "SNegate".into()
         }
@@ -76,6 +102,7 @@ fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
         ExprKind::Load(Root::Memory(id)) if program[*id].space == Space::Push => {
             "push constant".into()
         }
+        _ if is_uniform_load(program, expr) => "uniform buffer".into(),
         ExprKind::Convert if expr.ty.scalar.is_float() != expr.args[0].ty.scalar.is_float() => {
             "float conversion".into()
         }
@@ -165,8 +192,17 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
                 .iter()
                 .chain(&scalar_trait(expr.ty.scalar))
                 .for_each(|name| note(true, name));
-            note(expr.ty.is_vector(), "vector");
+            // A uniform buffer holds nothing but vectors.
+            note(
+                expr.ty.is_vector() && !is_uniform_load(program, expr),
+                "vector",
+            );
+            note(is_wide_shift(expr), WIDE_SHIFT);
         }
+        note(
+            matches!(stmt, Stmt::Loop(looped) if looped.tests_last),
+            "do-while",
+        );
         note(
             matches!(stmt, Stmt::Switch { cases, .. } if cases.iter().any(|case| case.falls_through)),
             "fall-through",
@@ -220,7 +256,7 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
 }
 
 fn is_structural(name: &str) -> bool {
-    ir::CONTROL_FLOW_TRAITS.contains(&name)
+    weight(name) == Weight::Flow
 }
 
 /// A few words for a list of findings.
@@ -229,10 +265,12 @@ pub fn title(traits: &BTreeSet<String>) -> String {
         .iter()
         .map(String::as_str)
         .filter(|&name| {
-            name != "fence"
-                || !traits
-                    .iter()
-                    .any(|name| name == "barrier" || name.starts_with("subgroup"))
+            let goes_without_saying = |other: &String| match name {
+                "fence" => other == "barrier" || other.starts_with("subgroup"),
+                "loop" => other == "do-while",
+                _ => false,
+            };
+            !traits.iter().any(goes_without_saying)
         })
         .partition(|name| is_structural(name));
     match (subject.is_empty(), structure.is_empty()) {
@@ -264,8 +302,8 @@ pub fn without(case: &Case, known: &[String]) -> Option<Candidate> {
     let mut names: Vec<_> = known.iter().collect();
     names.sort_by_key(|name| {
         (
-            is_structural(name),
-            ["barrier", "fence", "vector", "array or struct", "IAdd"].contains(&name.as_str()),
+            Reverse(weight(name)),
+            ["barrier", "fence"].contains(&name.as_str()),
         )
     });
     names.into_iter().find_map(|name| {
@@ -281,6 +319,18 @@ fn remove(program: &mut Program, name: &str) {
     match name {
         "vector" => types::scalarise(program, 0),
         "variable with no initialiser" => spell_out_zeros(program),
+        "do-while" => program.each_statement_mut(|stmt| {
+            if let Stmt::Loop(looped) = stmt {
+                looped.tests_last = false;
+            }
+        }),
+        "uniform buffer" => {
+            let uniforms = program
+                .memories
+                .iter_mut()
+                .filter(|memory| memory.space == Space::Uniform);
+            uniforms.for_each(|memory| memory.space = Space::ReadOnly);
+        }
         "memory model" => launch::without_memory_model(program),
         "required subgroup size" => program.launch.subgroup_size = None,
         "2-D or 3-D workgroup" => program.launch.size = [program.launch.invocations(), 1, 1],
@@ -301,6 +351,8 @@ fn remove(program: &mut Program, name: &str) {
     program.rewrite_expressions(|expr| {
         if expr.as_op().is_some() && expression_trait(&before, expr).as_deref() == Some(name) {
             *expr = other_operation(expr);
+        } else if name == WIDE_SHIFT && is_wide_shift(expr) {
+            ir::lower::guard(&before, expr);
         }
     });
     // Bodies go one at a time, so that a call is replaced by a body that has been rewritten already.

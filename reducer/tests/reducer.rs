@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use generator::Settings;
-use ir::{Case, ExprKind, Op, Stmt, interpret};
-use shaderfarm_reducer::{Candidate, Failure, Judge, Limits, Reducer, traits, without};
+use ir::cause::{Weight, weight};
+use ir::{Case, Expr, ExprKind, Op, Stmt, interpret};
+use shaderfarm_reducer::{Candidate, Failure, Judge, Limits, Reducer, essential, traits, without};
 
 const ROOMY: Limits = Limits {
     steps: 5000,
@@ -194,4 +195,59 @@ fn loops_can_be_rewritten_away_from_most_programs() {
             .flat_map(|candidate| candidate.case.program.statements())
             .all(|stmt| !matches!(stmt, Stmt::Loop(_)))
     );
+}
+
+/// A device on which `SSign` leaves something behind that spoils whatever operation comes next.
+struct Spoiler;
+
+impl Judge for Spoiler {
+    fn width(&self) -> usize {
+        2
+    }
+
+    fn can_run(&self, _: &Case) -> bool {
+        true
+    }
+
+    fn judge(&mut self, candidates: &[Candidate]) -> Vec<Option<Failure>> {
+        fn is_sign(expr: &Expr) -> bool {
+            expr.as_op() == Some(Op::SSign)
+                || (expr.kind == ExprKind::Convert && is_sign(&expr.args[0]))
+        }
+        let spoils = |expr: &&Expr| {
+            expr.as_op().is_some_and(|op| op != Op::IAdd) && expr.args.iter().any(is_sign)
+        };
+        let fails = |candidate: &Candidate| candidate.case.program.expressions().iter().any(spoils);
+        let verdicts = candidates.iter().map(fails);
+        verdicts.map(|fails| fails.then(Failure::default)).collect()
+    }
+
+    fn keep_going(&mut self, _: &Candidate) -> bool {
+        true
+    }
+}
+
+#[test]
+fn an_operation_for_which_any_other_will_do_is_not_essential() {
+    let cases = (0..).map(|seed| generator::generate(&Settings::default(), seed).only(0));
+    let hits = cases
+        .filter_map(Candidate::new)
+        .filter(|hit| Spoiler.judge(std::slice::from_ref(hit))[0].is_some());
+    let mut shown_by = HashSet::new();
+    for hit in hits.take(8) {
+        let mut reducer = Reducer::new(hit, Failure::default(), ROOMY);
+        reducer.rough(&mut Spoiler);
+        reducer.finish(&mut Spoiler);
+        let program = &reducer.best().case.program;
+        let mut needed = essential(reducer.best(), &mut Spoiler);
+        needed.retain(|name| weight(name) == Weight::Telling);
+        assert_eq!(
+            Vec::from_iter(needed),
+            ["SSign"],
+            "{}",
+            ir::text::glsl(program)
+        );
+        shown_by.insert(traits(program));
+    }
+    assert!(shown_by.len() > 3, "{shown_by:?}");
 }

@@ -65,14 +65,14 @@ fn reproducer(
 pub(super) fn reduced(
     lab: &mut Lab,
     best: &Candidate,
+    traits: Vec<String>,
     symptom: &Symptom,
     rate: f64,
     twin: Option<&Twin>,
     seconds: f64,
 ) -> Result<Reduced, Error> {
     let (program, device) = (&best.case.program, lab.device().clone());
-    let traits = reducer::traits(program);
-    let title = reducer::title(&traits);
+    let title = reducer::title(&reducer::traits(program));
     let repeat = runs_for(rate, 0.999);
     let blame = lab.blame(best, symptom, repeat)?;
     let through_webgpu = device.backend != Backend::Vulkan;
@@ -185,7 +185,7 @@ pub(super) fn reduced(
 
     Ok(Reduced {
         case: best.case.encode(),
-        traits: traits.into_iter().collect(),
+        traits,
         title,
         statements: ir::lower::for_vulkan(program).statements().len() as u32,
         instructions: ir::spirv::emit(program).instructions,

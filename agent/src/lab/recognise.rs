@@ -1,5 +1,6 @@
 //! Telling a known bug's next hit from a new bug, without reducing it all the way.
 
+use ir::cause::{self, Weight};
 use reducer::Candidate;
 
 use super::run::Symptom;
@@ -10,12 +11,6 @@ const FREQUENT: u32 = 2;
 /// Of the hits that pass for a frequent finding's, one in this many is still reduced: a rewrite can
 /// make a fragile new bug vanish too.
 const AUDIT_ONE_IN: u32 = 6;
-
-fn only_flow<'a>(traits: impl IntoIterator<Item = &'a String>) -> bool {
-    traits
-        .into_iter()
-        .all(|name| ir::CONTROL_FLOW_TRAITS.contains(&name.as_str()))
-}
 
 impl Lab {
     /// Rewrites away each known bug that the case could hold, and returns those with which the
@@ -78,18 +73,14 @@ impl Lab {
     }
 
     /// Counts a fully reduced case toward the known finding that it will be grouped with.
-    pub(super) fn note_reduced(&self, reduced: &Candidate, kind: FailureKind) {
-        let traits = reducer::traits(&reduced.case.program);
+    pub(super) fn note_reduced(&self, traits: &[String], kind: FailureKind) {
         let known = self
             .shared
             .known(self.device())
             .into_iter()
             .filter(|known| known.kind == kind);
         known
-            .filter(|known| {
-                known.traits.iter().all(|name| traits.contains(name))
-                    && only_flow(&known.traits) == only_flow(&traits)
-            })
+            .filter(|known| cause::explains(&known.traits, traits))
             .for_each(|known| self.shared.note_recognised(&known.id));
     }
 
@@ -116,9 +107,9 @@ impl Lab {
         candidate: &mut Candidate,
         symptom: &Symptom,
     ) -> Result<Option<String>, Error> {
-        // Other bugs vanish too when all loops or branches do, so that proves nothing here.
+        // Other bugs vanish too when all loops or vectors do, so that proves nothing here.
         let mut known = self.shared.known(self.device());
-        known.retain(|known| !only_flow(&known.traits));
+        known.retain(|known| cause::heaviest(&known.traits) == Some(Weight::Telling));
         self.recognise(candidate, symptom, known)
     }
 }

@@ -187,15 +187,19 @@ pub fn reduce(
         return Ok(Reduction::Lost);
     }
 
-    let (lab, mut twin) = (&mut *bench.labs[0], reducer.twin());
+    let mut twin = reducer.twin();
     // A new process, so that nothing left over from earlier candidates is part of the failure.
-    lab.worker.stop();
+    bench.labs[0].worker.stop();
     let mut back = 1;
     while let Some(best) = bench.history.pop() {
-        if let Some((symptom, rate)) = measure(lab, &best, &bench.wanted, rate)? {
-            let seconds = started.elapsed().as_secs_f64();
-            lab.note_reduced(&best, symptom.kind);
-            return export::reduced(lab, &best, &symptom, rate, twin, seconds)
+        if let Some((symptom, rate)) = measure(bench.labs[0], &best, &bench.wanted, rate)? {
+            let traits = Vec::from_iter(reducer::essential(&best, &mut bench));
+            if let Some(error) = bench.error {
+                return Err(error);
+            }
+            let (lab, seconds) = (&mut *bench.labs[0], started.elapsed().as_secs_f64());
+            lab.note_reduced(&traits, symptom.kind);
+            return export::reduced(lab, &best, traits, &symptom, rate, twin, seconds)
                 .map(Reduction::Reduced);
         }
         twin = None;

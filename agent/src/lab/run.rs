@@ -48,7 +48,7 @@ impl Symptom {
         Self {
             kind,
             signature,
-            contagious: kind == FailureKind::Hang && message.contains("while running"),
+            contagious: kind == FailureKind::Hang && message.contains(gpu::WHILE_RUNNING),
             message,
             observed: Results::new(),
         }
@@ -56,8 +56,10 @@ impl Symptom {
 
     /// Whether only the program can tell this failure from others, since no message does.
     pub fn is_anonymous(&self) -> bool {
-        let bare_signal = self.message.starts_with("signal:") && self.message.lines().count() == 1;
-        self.kind == FailureKind::WrongResult || bare_signal
+        match self.kind {
+            FailureKind::Crash => !ir::cause::is_telling(&self.signature),
+            kind => kind == FailureKind::WrongResult,
+        }
     }
 
     /// Whether both are one failure, as far as can be told from outside.
@@ -182,8 +184,11 @@ pub fn digest(results: &[Results]) -> u64 {
 fn signature(kind: FailureKind, message: &str) -> String {
     let is_prose =
         |line: &&str| !line.contains([';', '│', '┌']) && !line.starts_with(['%', '|', '@', '^']);
+    // What a crash indents is a dump of the program or of the stack.
+    let is_dump = |line: &&str| kind == FailureKind::Crash && line.starts_with([' ', '\t']);
     let prose = message
         .lines()
+        .filter(|line| !is_dump(line))
         .map(str::trim)
         .filter(is_prose)
         .collect::<Vec<_>>()
@@ -231,6 +236,10 @@ mod tests {
             "bad phi at signal: (SIGABRT)"
         );
         assert_ne!(told("bad phi v12"), told("bad index v12"));
+        assert_eq!(
+            told("Cannot select: splat\n  add\n    load\nIn main"),
+            told("Cannot select: splat\n  shl\nIn main")
+        );
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! Finding, reducing, recognising and exporting planted faults.
 
+use std::time::Duration;
+
 use amber::Verdict::{Crash, Fail, Pass};
 use generator::Family;
 use gpu::Backend::Vulkan;
-use shaderfarm_agent::lab::{self, FailureKind, Known, Layer, Reduction};
+use shaderfarm_agent::lab::{self, FailureKind, Hit, Known, Lab, Layer, Reduction};
 
 use crate::{Rig, file, find_and_reduce, hits, reduce, small};
 
@@ -96,4 +98,30 @@ fn a_known_bug_is_recognised_and_does_not_hide_another() {
     );
     let is_rare = |reduction| matches!(reduction, Reduction::Reduced(reduced) if reduced.traits.contains(&"BitCount".into()));
     assert!(rare.iter().all(|hit| is_rare(outcome(hit))));
+}
+
+#[test]
+fn a_hang_reduces_and_stays_a_hang() {
+    let faulty = Rig::new(&["hang:umax"]);
+    // The same programs meet a crash in place of the hang, and finding one so costs no timeout.
+    let crashing = Rig::new(&["crash:umax"]);
+    let crash = hits(&mut crashing.lab(Vulkan), &small(Family::Scalar))
+        .next()
+        .unwrap();
+    let hit = Hit {
+        kind: FailureKind::Hang,
+        signature: String::new(),
+        ..crash
+    };
+    let (device, timeout) = (faulty.device(Vulkan), Duration::from_secs(2));
+    let mut lab = Lab::new(faulty.launcher.clone(), device, timeout, Default::default());
+    let reduced = reduce(&mut lab, &hit);
+    assert!(reduced.statements <= 2, "{}", reduced.source);
+    assert!(
+        reduced.traits.contains(&"UMax".into()),
+        "{}",
+        reduced.source
+    );
+    assert!(file(&reduced, "repro.amber").contains("hangs"));
+    assert_eq!(Rig::new(&[]).verdict(&reduced, "repro.amber"), Pass);
 }

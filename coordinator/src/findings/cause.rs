@@ -1,16 +1,11 @@
 //! When two reduced cases have the same cause, and which of them a finding keeps.
 
-use std::collections::BTreeSet;
+use proto::{Backend, Blame, Device, Due, FailureKind, Finding, Opinion, State, Variant};
 
-use proto::{Backend, Blame, Device, Due, FailureKind, Finding, Opinion, Variant};
+use super::standing;
 
 /// Beyond this many, a variant is kept only if it is pinned or the only one of its kind.
 const MAX_VARIANTS: usize = 6;
-
-/// Words that say how a process ended, but not why.
-const BARE_WORDS: &str = "aborted code compiling core crashed device died driver dumped error exit \
-    exited failed fault killed lost process running segmentation signal status the unknown was \
-    while with without words worker";
 
 /// Whose bug it is: one driver in all its versions, or a translator on all drivers.
 pub(super) fn owner(layer: Blame, device: &Device) -> String {
@@ -38,16 +33,9 @@ pub(super) fn can_show(variant: &Variant, device: &Device) -> bool {
     owners(device).any(|owner| owner == variant.owner)
 }
 
-/// Whether a message names a cause, as an assertion does and a bare SIGSEGV does not.
 pub(super) fn is_telling(failure: FailureKind, signature: &str) -> bool {
-    let signature = signature.to_lowercase();
-    let is_bare = |word: &str| {
-        word.len() < 3
-            || (word.starts_with("sig") && word.len() <= 7)
-            || BARE_WORDS.split(' ').any(|bare| bare == word)
-    };
     matches!(failure, FailureKind::Crash | FailureKind::Rejected)
-        && !signature.split(|c: char| !c.is_alphabetic()).all(is_bare)
+        && ir::cause::is_telling(signature)
 }
 
 pub(super) fn layer(variant: &Variant) -> Blame {
@@ -61,12 +49,11 @@ pub(super) fn kind(variant: &Variant) -> u32 {
     variant.origin.unwrap_or_default().kind
 }
 
-pub(super) fn traits(variant: &Variant) -> BTreeSet<&String> {
+pub(super) fn traits(variant: &Variant) -> &[String] {
     variant
         .essence
-        .iter()
-        .flat_map(|essence| &essence.traits)
-        .collect()
+        .as_ref()
+        .map_or(&[], |essence| &essence.traits)
 }
 
 pub(super) fn size(variant: &Variant) -> (u32, u32) {
@@ -76,55 +63,80 @@ pub(super) fn size(variant: &Variant) -> (u32, u32) {
         .map_or((0, 0), |essence| (essence.statements, essence.instructions))
 }
 
+/// Whether `other` is one more case of the bug that `root` shows.
+fn explains(root: &Variant, other: &Variant) -> bool {
+    (root.failure, &root.owner, &root.signature) == (other.failure, &other.owner, &other.signature)
+        && (!root.signature.is_empty() || ir::cause::explains(traits(root), traits(other)))
+}
+
 /// How far apart two cases of one cause are; nothing if their causes differ.
 fn distance(a: &Variant, b: &Variant) -> Option<usize> {
-    if (a.failure, &a.owner, &a.signature) != (b.failure, &b.owner, &b.signature) {
-        return None;
-    }
-    let (ours, theirs) = (traits(a), traits(b));
-    let only_flow = |traits: &BTreeSet<&String>| {
-        traits
+    let lacking = |a, b| {
+        traits(a)
             .iter()
-            .all(|name| ir::CONTROL_FLOW_TRAITS.contains(&name.as_str()))
+            .filter(|name| !traits(b).contains(name))
+            .count()
     };
-    let nested = ours.is_empty() == theirs.is_empty()
-        && only_flow(&ours) == only_flow(&theirs)
-        && (ours.is_subset(&theirs) || theirs.is_subset(&ours));
-    (nested || !a.signature.is_empty()).then(|| ours.symmetric_difference(&theirs).count())
+    (explains(a, b) || explains(b, a)).then(|| lacking(a, b) + lacking(b, a))
 }
 
 pub(super) fn is_twin(a: &Variant, b: &Variant) -> bool {
     distance(a, b) == Some(0)
 }
 
+/// The position of the variant that needs least.
+fn root(variants: &[Variant]) -> Option<usize> {
+    (0..variants.len()).min_by_key(|&index| {
+        let traits = traits(&variants[index]);
+        let is_flow = |name: &&String| ir::cause::weight(name) == ir::cause::Weight::Flow;
+        (
+            traits.len() - traits.iter().filter(is_flow).count(),
+            traits.len(),
+        )
+    })
+}
+
 /// The variants that stand for the finding. The others may carry needless traits, and so would
 /// draw in cases that share only those.
 pub(super) fn anchors(finding: &Finding) -> impl Iterator<Item = &Variant> {
-    let variants = finding.variants.iter().enumerate();
+    let (root, variants) = (root(&finding.variants), finding.variants.iter().enumerate());
     variants
-        .filter(|(index, variant)| *index == 0 || variant.pinned)
+        .filter(move |(index, variant)| Some(*index) == root || variant.pinned)
         .map(|(_, variant)| variant)
 }
 
-pub(super) fn closest<'a>(
+/// The findings that have a new case's cause, the closest first.
+pub(super) fn kin<'a>(
     findings: impl Iterator<Item = &'a Finding>,
     new: &Variant,
-) -> Option<&'a Finding> {
+) -> Vec<&'a Finding> {
     let distance_to = |finding: &Finding| {
         let twin = finding
             .variants
             .iter()
             .any(|variant| is_twin(variant, new))
             .then_some(0);
-        twin.or_else(|| {
-            anchors(finding)
-                .filter_map(|anchor| distance(anchor, new))
-                .min()
-        })
+        // A case that needs more than the mended one is far likelier a new bug than a regression.
+        let is_mended = finding.state() == State::Fixed
+            && standing(finding, kind(new))
+                .is_some_and(|standing| standing.opinion() == Opinion::Passes);
+        let anchors = anchors(finding).filter(|anchor| !is_mended || explains(new, anchor));
+        twin.or_else(|| anchors.filter_map(|anchor| distance(anchor, new)).min())
     };
-    let near = findings.filter_map(|finding| Some((distance_to(finding)?, finding)));
-    near.min_by_key(|&(distance, finding)| (distance, finding.first_seen))
-        .map(|(_, finding)| finding)
+    let mut near: Vec<_> = findings
+        .filter_map(|finding| Some((distance_to(finding)?, finding)))
+        .collect();
+    near.sort_by_key(|&(distance, finding)| (distance, finding.first_seen));
+    near.into_iter().map(|(_, finding)| finding).collect()
+}
+
+/// Whether a finding would never have been one, had the new case come first. What a person has
+/// marked, merged or split stays as it is.
+pub(super) fn is_duplicate(finding: &Finding, new: &Variant) -> bool {
+    finding.state() == State::Open
+        && finding.notes.is_empty()
+        && finding.link.is_empty()
+        && anchors(finding).all(|anchor| !anchor.pinned && explains(new, anchor))
 }
 
 /// Adds a variant, and returns the case that the finding no longer keeps, if any.
@@ -146,7 +158,8 @@ pub(super) fn absorb(finding: &mut Finding, new: Variant) -> Option<u64> {
     let surplus = |index: usize| {
         let same_kind = |earlier: &Variant| kind(earlier) == kind(&variants[index]);
         let heir = variants[..index].iter().position(same_kind)?;
-        (variants.len() > MAX_VARIANTS && !variants[index].pinned).then_some((index, heir))
+        (variants.len() > MAX_VARIANTS && !variants[index].pinned && root(variants) != Some(index))
+            .then_some((index, heir))
     };
     let last_first = || (0..variants.len()).rev();
     let dropped = last_first()

@@ -360,7 +360,10 @@ impl Findings {
             .get(&variant.owner)
             .into_iter()
             .flatten();
-        let existing = cause::closest(of_owner.map(|(_, id)| &self.all[id]), &variant).cloned();
+        let mut kin = cause::kin(of_owner.map(|(_, id)| &self.all[id]), &variant).into_iter();
+        let existing = kin.next().cloned();
+        let duplicates = kin.filter(|other| cause::is_duplicate(other, &variant));
+        let duplicates: Vec<_> = duplicates.cloned().collect();
         let mut finding = existing.unwrap_or_else(|| {
             let state = if source.state() == State::Reducing {
                 State::Open
@@ -377,7 +380,14 @@ impl Findings {
         count(&mut finding, variant.hits, found_at);
         twins::record(&mut finding, unit, true);
         history::observe(&mut finding, kind, Opinion::Fails, kinds, |finding| {
-            if let Some(case) = cause::absorb(finding, variant) {
+            let mut variants = vec![variant];
+            for other in duplicates {
+                variants.append(&mut self.take_over(finding, other));
+            }
+            for case in variants
+                .into_iter()
+                .filter_map(|variant| cause::absorb(finding, variant))
+            {
                 store.delete(Table::Case, case);
                 store.delete(Table::Reproducer, case);
             }

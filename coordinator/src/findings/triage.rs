@@ -66,28 +66,34 @@ impl Findings {
             others.insert(other.id.clone(), other.clone());
         }
         finding.variants[0].pinned = true;
-        for (id, mut other) in others {
+        for mut other in others.into_values() {
             other.variants[0].pinned = true;
-            inherit_notes(&mut finding, &other);
-            finding.variants.append(&mut other.variants);
-            finding.fatal |= other.fatal;
-            finding.witnesses.append(&mut other.witnesses);
-            finding.hits += other.hits;
-            finding.first_seen = finding.first_seen.min(other.first_seen);
-            finding.last_seen = finding.last_seen.max(other.last_seen);
-            for theirs in other.standings {
-                let ours = standing_mut(&mut finding, theirs.kind);
-                if ours.opinion() == Opinion::Unchecked || theirs.opinion() == Opinion::Fails {
-                    *ours = theirs;
-                }
-            }
-            if finding.state() == State::Fixed && other.state != finding.state {
+            if finding.state() == State::Fixed {
                 finding.state = other.state;
             }
-            self.retire(&id, &finding.id);
+            let mut variants = self.take_over(&mut finding, other);
+            finding.variants.append(&mut variants);
         }
         finding.variants.sort_by_key(cause::size);
         Ok(self.reshaped(finding, kinds))
+    }
+
+    /// Retires `other` in favour of `finding`, which gets all of it but the variants that this returns.
+    pub(super) fn take_over(&mut self, finding: &mut Finding, mut other: Finding) -> Vec<Variant> {
+        inherit_notes(finding, &other);
+        finding.fatal |= other.fatal;
+        finding.witnesses.append(&mut other.witnesses);
+        finding.hits += other.hits;
+        finding.first_seen = finding.first_seen.min(other.first_seen);
+        finding.last_seen = finding.last_seen.max(other.last_seen);
+        for theirs in other.standings {
+            let ours = standing_mut(finding, theirs.kind);
+            if ours.opinion() == Opinion::Unchecked || theirs.opinion() == Opinion::Fails {
+                *ours = theirs;
+            }
+        }
+        self.retire(&other.id, &finding.id);
+        other.variants
     }
 
     /// Later cases go to the closest finding, which makes the split stick.

@@ -397,3 +397,42 @@ async fn outside_text_stays_text_in_the_report_and_file_names_stay_in_their_fold
             .contains("../repro.amber")
     );
 }
+
+#[tokio::test]
+async fn a_case_that_needs_less_joins_the_findings_that_it_explains() {
+    let farm = Farm::new().await;
+    let mut agent = farm.join(&device("a", "1")).await;
+    let mut ids = Vec::new();
+    for traits in [["p", "x"], ["q", "x"], ["r", "x"], ["q", "y"]] {
+        ids.push(agent.find(wrong(), reduced(&traits, 2)).await);
+    }
+    farm.mark(&ids[2], State::Reported).await;
+    assert_eq!(agent.find(wrong(), reduced(&["x"], 5)).await, ids[0]);
+    let merged = farm.summary(&ids[1]).await;
+    assert_eq!((&merged.id, merged.hits), (&ids[0], 3));
+    assert_eq!(farm.summary(&ids[2]).await.id, ids[2]);
+    assert_eq!(farm.list().await.len(), 3);
+    // The case that needs least stands for the finding, though it is not the shortest.
+    assert_eq!(agent.find(wrong(), reduced(&["s", "x"], 1)).await, ids[0]);
+}
+
+#[tokio::test]
+async fn traits_that_many_bugs_share_draw_in_no_other_bug() {
+    let farm = Farm::new().await;
+    let mut agent = farm.join(&device("a", "1")).await;
+    let causes: [&[&[&str]]; 6] = [
+        &[&["loop"], &["branch", "loop"]],
+        &[&["vector"], &["loop", "vector"]],
+        &[&["UDiv", "vector"]],
+        &[&["branch", "device address"], &["device address", "loop"]],
+        &[&["fence", "loop"], &["barrier", "fence", "loop"]],
+        &[&["barrier", "branch", "fence"]],
+    ];
+    for cases in causes {
+        let id = agent.find(wrong(), reduced(cases[0], 3)).await;
+        for traits in &cases[1..] {
+            assert_eq!(agent.find(wrong(), reduced(traits, 3)).await, id);
+        }
+    }
+    assert_eq!(farm.list().await.len(), causes.len());
+}

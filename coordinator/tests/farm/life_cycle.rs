@@ -191,3 +191,14 @@ async fn a_mark_on_a_provisional_finding_follows_its_hits_but_not_later_ones() {
     );
     assert_eq!(farm.list().await[0].state(), State::Open);
 }
+
+#[tokio::test]
+async fn a_case_that_needs_more_than_a_mended_one_is_no_regression() {
+    let (farm, id) = found_on(&device("a", "1.0")).await;
+    let mut newer = farm.join(&device("a", "2.0")).await;
+    newer.check_all(PASSES).await;
+    assert_ne!(newer.find(wrong(), reduced(&["x", "y"], 3)).await, id);
+    assert_eq!(farm.summary(&id).await.state(), State::Fixed);
+    assert_eq!(newer.find(wrong(), reduced(&["x"], 4)).await, id);
+    assert_eq!(farm.summary(&id).await.state(), State::Regressed);
+}

@@ -1,9 +1,10 @@
 //! Taking control flow apart.
 
 use ir::visit::rewrite_statements;
-use ir::{Block, Case, Expr, Loop, Op, Stmt, SwitchCase};
+use ir::{Block, Case, Counter, Expr, Loop, Op, Shape, Stmt, SwitchCase, Type};
 
-use crate::edit::Edits;
+use super::expressions::from_input;
+use crate::edit::{Edits, replace_statement};
 use crate::trace::Trace;
 
 /// A body without the jumps to the construct that held it.
@@ -113,7 +114,10 @@ pub fn simplify<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
                 edits.statement(at, "with the `else` part run by all", after);
             }
             Stmt::Switch { selector, cases } => simplify_switch(at, selector, cases, edits),
-            Stmt::Loop(looped) => simplify_loop(at, looped, trace, edits),
+            Stmt::Loop(looped) => {
+                simplify_loop(at, looped, trace, edits);
+                simplify_head(at, looped, trace, edits);
+            }
             _ => {}
         }
     }
@@ -184,32 +188,102 @@ fn simplify_loop(at: usize, looped: &Loop, trace: &Trace, edits: &mut Edits) {
             );
         }
     }
-    edits.statement(
-        at,
+}
+
+/// The condition under which `if (condition) break;` lets a loop go on.
+fn goes_on(stmt: &Stmt) -> Option<Expr> {
+    let Stmt::If {
+        condition,
+        then,
+        otherwise,
+    } = stmt
+    else {
+        return None;
+    };
+    (*then == [Stmt::Break] && otherwise.is_empty()).then(|| condition.clone().apply(Op::Not))
+}
+
+/// Brings the many ways to write a loop to a few, so that one bug looks the same in each.
+fn simplify_head<'a>(at: usize, looped: &'a Loop, trace: &'a Trace, edits: &mut Edits<'a>) {
+    let mut change = |what, changed| edits.statement(at, what, vec![Stmt::Loop(changed)]);
+    change(
         "with the loop's test first",
-        vec![Stmt::Loop(Loop {
+        Loop {
             tests_last: false,
             ..looped.clone()
-        })],
+        },
     );
+    change(
+        "without the loop's counter",
+        Loop {
+            counter: None,
+            ..looped.clone()
+        },
+    );
+    for (split, tests_last) in [
+        (looped.body.split_first(), false),
+        (looped.body.split_last(), true),
+    ] {
+        if let Some((Some(test), body)) = split.map(|(exit, body)| (goes_on(exit), body.to_vec())) {
+            change(
+                "with the break as the loop's test",
+                Loop {
+                    test,
+                    tests_last,
+                    body,
+                    ..looped.clone()
+                },
+            );
+        }
+    }
 
     // Whatever form it has, a plain counted loop may do as well.
-    for rounds in [1, 2, 4] {
-        let body = looped.body.clone();
-        let counter = looped
-            .counter
-            .as_ref()
-            .filter(|counter| counter.start.ty == ir::Type::U32)
-            .map(|counter| counter.var);
-        edits.add(format!("with the loop counting to {rounds}"), move |case| {
-            let var =
-                counter.unwrap_or_else(|| case.program.add_var(ir::Shape::Value(ir::Type::U32)));
-            case.program[var].terse = true;
-            crate::edit::replace_statement(
-                &mut case.program,
-                at,
-                vec![Stmt::repeat(var, rounds.into(), body.clone())],
+    let counter = looped
+        .counter
+        .iter()
+        .find(|counter| counter.start.ty == Type::U32);
+    let mut count = |what: String, tests_last: bool, rounds: Vec<u64>| {
+        edits.add(what, move |case| {
+            let var = counter.map_or_else(
+                || case.program.add_var(Shape::Value(Type::U32)),
+                |counter| counter.var,
             );
+            case.program[var].terse = true;
+            let end = match rounds[..] {
+                [same] => Expr::literal(Type::U32, same),
+                _ => from_input(
+                    case,
+                    Type::U32,
+                    &rounds.iter().map(|&own| vec![own]).collect::<Vec<_>>(),
+                ),
+            };
+            let index = Expr::var(var, Type::U32);
+            let counted = Loop {
+                counter: Some(Counter {
+                    var,
+                    start: 0.into(),
+                    next: index.clone().plus(1),
+                }),
+                test: index.with(Op::INotEqual, end),
+                tests_last,
+                body: looped.body.clone(),
+            };
+            replace_statement(&mut case.program, at, vec![Stmt::Loop(counted)]);
         });
+    };
+    for rounds in [1, 2, 4] {
+        count(
+            format!("with the loop counting to {rounds}"),
+            false,
+            vec![rounds],
+        );
+    }
+    if let Some(held) = trace.times_held(&looped.test) {
+        let rounds = held.iter().map(|held| held + u64::from(looped.tests_last));
+        count(
+            "with the loop's rounds loaded ready-made".into(),
+            looped.tests_last,
+            rounds.collect(),
+        );
     }
 }

@@ -39,6 +39,22 @@ pub fn expose<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     }
 }
 
+/// A new result buffer, and each invocation's own element of it.
+pub fn own_result(program: &mut Program, element: Type) -> (ir::MemoryId, Place) {
+    let launch = program.launch;
+    let index = match (launch.total_invocations(), launch.workgroup_count()) {
+        (1, _) => 0.into(),
+        (_, 1) => Builtin::LocalIndex.into(),
+        _ => Builtin::GlobalIndex.into(),
+    };
+    let result = program.add_memory(Memory::new(
+        Space::Storage,
+        element,
+        launch.total_invocations(),
+    ));
+    (result, Place::element(result, index))
+}
+
 /// With `adds`, every round of a loop counts, and not only the last.
 fn add_exposure(edits: &mut Edits, at: usize, before: Block, value: Expr, adds: bool) {
     edits.add("storing another value", move |case| {
@@ -49,18 +65,8 @@ fn add_exposure(edits: &mut Edits, at: usize, before: Block, value: Expr, adds: 
             other => other,
         };
         let element = scalar.vector(value.ty.width.next_power_of_two());
-        let launch = program.launch;
-        let index = match (launch.total_invocations(), launch.workgroup_count()) {
-            (1, _) => 0.into(),
-            (_, 1) => Builtin::LocalIndex.into(),
-            _ => Builtin::GlobalIndex.into(),
-        };
-        let result = program.add_memory(Memory::new(
-            Space::Storage,
-            element,
-            launch.total_invocations(),
-        ));
-        let (place, mut value) = (Place::element(result, index), value.clone().coerce(element));
+        let (result, place) = own_result(program, element);
+        let mut value = value.clone().coerce(element);
         if adds {
             value = place.clone().load(element).with(Op::IAdd, value);
         }

@@ -4,6 +4,7 @@ use ir::{Builtin, Case, Expr, ExprKind, Memory, Op, Place, Scalar, Space, Type};
 
 use crate::edit::{Edits, replace_expression};
 use crate::trace::Trace;
+use crate::traits::{folded_zero, is_uniform_load};
 
 fn replace(edits: &mut Edits, at: usize, what: impl Into<String>, replacement: Expr) {
     edits.add(what, move |case| {
@@ -28,7 +29,7 @@ fn literal(ty: Type, components: &[u64]) -> Expr {
 
 /// Loads the values from a new input buffer, so that a compiler still cannot know them.
 /// `lanes` holds each lane's components; with one lane, all invocations load the same.
-fn from_input(case: &mut Case, ty: Type, lanes: &[Vec<u64>]) -> Expr {
+pub fn from_input(case: &mut Case, ty: Type, lanes: &[Vec<u64>]) -> Expr {
     let scalar = match ty.scalar {
         Scalar::Bool => Scalar::U32,
         Scalar::F16 => Scalar::F32,
@@ -44,17 +45,31 @@ fn from_input(case: &mut Case, ty: Type, lanes: &[Vec<u64>]) -> Expr {
             words.extend(&[value as u32, (value >> 32) as u32][..scalar.bits() as usize / 32]);
         }
     }
-    let memory = case
-        .program
-        .add_memory(Memory::new(Space::ReadOnly, element, lanes.len() as u32));
-    case.inputs[0].0.resize(memory.0, Vec::new());
-    case.inputs[0].0.push(words);
+    let memory = add_input(
+        case,
+        Memory::new(Space::ReadOnly, element, lanes.len() as u32),
+        words,
+    );
     let index = if lanes.len() == 1 {
         0.into()
     } else {
         Builtin::LocalIndex.into()
     };
     Place::element(memory, index).load(element).coerce(ty)
+}
+
+/// Loads a word from a new uniform buffer, which drivers read by other means than storage.
+fn from_uniform(case: &mut Case, word: u32) -> Expr {
+    let element = Scalar::U32.vector(4);
+    let memory = add_input(case, Memory::new(Space::Uniform, element, 1), vec![word]);
+    Place::element(memory, 0.into()).load(element).swizzle(&[0])
+}
+
+fn add_input(case: &mut Case, memory: Memory, words: Vec<u32>) -> ir::MemoryId {
+    let memory = case.program.add_memory(memory);
+    case.inputs[0].0.resize(memory.0, Vec::new());
+    case.inputs[0].0.push(words);
+    memory
 }
 
 pub fn cut<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
@@ -95,6 +110,28 @@ pub fn cut<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
                     let load = from_input(case, ty, &values);
                     replace_expression(&mut case.program, at, load);
                 });
+            }
+        }
+        if let [only] = seen {
+            let (sample, mut reads_uniform) = (trace.sample(only), false);
+            expr.each(&mut |inner| reads_uniform |= is_uniform_load(&case.program, inner));
+            if reads_uniform && !ty.is_vector() && !ty.scalar.is_float() {
+                let word = sample[0] as u32;
+                edits.add(
+                    format!("with {what} loaded from a uniform buffer"),
+                    move |case| {
+                        let load = from_uniform(case, word).coerce(ty);
+                        replace_expression(&mut case.program, at, load);
+                    },
+                );
+            }
+            if sample.iter().all(|&component| component == 0) {
+                replace(
+                    edits,
+                    at,
+                    format!("with a plainer zero in place of {what}"),
+                    folded_zero().coerce(ty),
+                );
             }
         }
         if !matches!(expr.kind, ExprKind::Load(_)) {
@@ -164,22 +201,6 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
                 at,
                 format!("with {usual:?} in place of {what}"),
                 a.clone().with(usual, b.clone().coerce(a.ty)),
-            );
-        }
-        let of_its_sort = match (expr.as_op(), expr.args.as_slice()) {
-            (Some(Op::BitAnd | Op::BitOr), [a, b]) => Some(a.clone().with(Op::BitXor, b.clone())),
-            (Some(Op::BitNot), [a]) => {
-                Some(a.clone().with(Op::BitXor, Expr::literal(ty, u64::MAX)))
-            }
-            (Some(Op::URem), [a, b]) => Some(a.clone().with(Op::UDiv, b.clone())),
-            _ => None,
-        };
-        if let Some(other) = of_its_sort {
-            replace(
-                edits,
-                at,
-                format!("with a like operation in place of {what}"),
-                other,
             );
         }
         // A bare operand may be optimised away where a changed one is not.

@@ -5,7 +5,7 @@ use ir::{
     SubgroupOp,
 };
 
-use crate::edit::Edits;
+use crate::edit::{Edits, replace_statement};
 use crate::trace::Trace;
 
 /// Stands in for any subgroup operation that is not itself at fault.
@@ -125,6 +125,14 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
 pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
+        // It may be there only as something that a compiler cannot drop.
+        if matches!(stmt, Stmt::Barrier(_) | Stmt::Atomic(_)) {
+            let what = format!("with a store in place of {}", crate::traits::describe(stmt));
+            edits.add(what, move |case| {
+                let (_, place) = super::data::own_result(&mut case.program, ir::Type::U32);
+                replace_statement(&mut case.program, at, vec![Stmt::assign(place, 1.into())]);
+            });
+        }
         match stmt {
             Stmt::Barrier(barrier) => {
                 edits.statement(
