@@ -343,7 +343,7 @@ pub enum Stmt {
     },
     Barrier(Barrier),
     Atomic(Atomic),
-    /// A bare subgroup operation. Its result is the device's choice, so only lowered patterns use it.
+    /// A bare subgroup operation. With several invocations its result is the device's choice.
     Subgroup {
         op: SubgroupOp,
         value: Expr,

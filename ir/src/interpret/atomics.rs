@@ -3,8 +3,8 @@
 use super::memory::{Kind, Use};
 use super::{Machine, Observer, RETRY_ROUNDS, Run, Violation, check};
 use crate::{
-    Atomic, AtomicOp, Barrier, Classes, Expr, MemoryId, Op, Packing, Pattern, Place, Scalar, Scope,
-    Update, VarId,
+    Atomic, AtomicOp, Barrier, Classes, Expr, MemoryId, Op, Packing, Pattern, Place, Scalar, Scan,
+    Scope, SubgroupOp, Update, VarId,
 };
 
 impl<O: Observer> Machine<'_, O> {
@@ -167,6 +167,30 @@ impl<O: Observer> Machine<'_, O> {
                 self.never(*failed, lanes)
             }
         }
+    }
+
+    /// A lone invocation is its whole subgroup, though which lane it has is still the device's choice.
+    pub(super) fn lone_subgroup(
+        &mut self,
+        op: SubgroupOp,
+        value: &Expr,
+        result: VarId,
+        lanes: &[u32],
+    ) -> Run {
+        use SubgroupOp::*;
+        check(self.size == 1, Violation::OrderDependent)?;
+        let mut values = self.eval(value, lanes)?;
+        match op {
+            Elect | AllEqual => values = vec![1],
+            BallotCount(Scan::Exclusive) => values.fill(0),
+            Arithmetic(op, Scan::Exclusive) => {
+                let form = op.row().subgroup.expect("the validator checks the form");
+                values.fill((form.identity)(value.ty.scalar));
+            }
+            All | Any | InverseBallot | BroadcastFirst | BallotCount(_) | Arithmetic(..) => {}
+            _ => return Err(Violation::OrderDependent),
+        }
+        self.store_var(result, &[], values, lanes)
     }
 
     fn never(&mut self, failed: VarId, lanes: &[u32]) -> Run {

@@ -80,7 +80,9 @@ impl<O: Observer> Machine<'_, O> {
                 }
             }
             Stmt::Atomic(atomic) => self.atomic(atomic, &lanes)?,
-            Stmt::Subgroup { .. } => return Err(Violation::OrderDependent),
+            Stmt::Subgroup {
+                op, value, result, ..
+            } => self.lone_subgroup(*op, value, *result, &lanes)?,
             Stmt::Pattern(pattern) => self.pattern(pattern, &lanes)?,
         }
         Ok(lanes)
