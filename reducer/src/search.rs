@@ -12,6 +12,8 @@ use crate::edit::{self, Edits};
 use crate::passes::{self, Pass};
 use crate::trace::Trace;
 
+const UNWRITTEN: u32 = 0x5555_5555;
+
 /// A well-defined case on one input, and what it should give.
 #[derive(Clone)]
 pub struct Candidate {
@@ -114,6 +116,31 @@ impl Reducer {
             if cost(&sliced(self.best.case.clone())) == cost(&self.best.case) {
                 break;
             }
+        }
+        self.mark_results(judge);
+    }
+
+    /// A test that only expects zeros would also pass if the shader never ran.
+    fn mark_results(&mut self, judge: &mut impl Judge) {
+        let is_blank = self.best.expected.iter().flatten().all(|&word| word == 0);
+        let Some(best) = marked(&self.best).filter(|best| {
+            is_blank
+                && !best.expected.is_empty()
+                && best.expected == self.best.expected
+                && self.steps_left > 0
+        }) else {
+            return;
+        };
+        if !self.tried.contains_key(&key(&best.case))
+            && judge.judge(std::slice::from_ref(&best))[0].is_some()
+        {
+            self.best = best;
+            self.twin = self.twin.take().and_then(|twin| {
+                Some(Twin {
+                    candidate: marked(&twin.candidate)?,
+                    ..twin
+                })
+            });
         }
     }
 
@@ -229,6 +256,19 @@ impl Reducer {
 fn sliced(mut case: Case) -> Case {
     edit::drop_dead_code(&mut case);
     case
+}
+
+/// The case with results that start as something that no program leaves there by chance.
+fn marked(candidate: &Candidate) -> Option<Candidate> {
+    let Case {
+        program,
+        mut inputs,
+    } = candidate.case.clone();
+    inputs[0].0.resize(program.memories.len(), Vec::new());
+    for id in program.result_memories() {
+        inputs[0].0[id.0] = vec![UNWRITTEN; program[id].words() as usize];
+    }
+    Candidate::new(Case { program, inputs })
 }
 
 fn key(case: &Case) -> u64 {

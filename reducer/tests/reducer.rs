@@ -105,6 +105,9 @@ fn a_wrong_operation_reduces_to_a_statement_or_two_that_name_it() {
                 ir::text::glsl(program)
             );
             assert!(!judge.fails(&reducer.twin().unwrap().candidate));
+            let mut idle = reducer.best().case.clone();
+            idle.program.main.clear();
+            assert_ne!(interpret::run(&idle).unwrap()[0], reducer.best().expected);
         }
     }
 }

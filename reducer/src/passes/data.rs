@@ -39,9 +39,18 @@ pub fn expose<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     }
 }
 
-/// A new result buffer, and each invocation's own element of it.
-pub fn own_result(program: &mut Program, element: Type) -> (ir::MemoryId, Place) {
-    let launch = program.launch;
+/// A new result buffer, and a store to the invocation's own element of it. With `adds`, every
+/// round of a loop counts, and not only the last.
+pub fn store_as_result(program: &mut Program, value: Expr, adds: bool) -> (ir::MemoryId, Stmt) {
+    let scalar = match value.ty.scalar {
+        float if float.is_float() => Scalar::I32,
+        narrow if narrow.bits() < 32 => Scalar::U32.with_sign(narrow.is_signed()),
+        other => other,
+    };
+    let (element, launch) = (
+        scalar.vector(value.ty.width.next_power_of_two()),
+        program.launch,
+    );
     let index = match (launch.total_invocations(), launch.workgroup_count()) {
         (1, _) => 0.into(),
         (_, 1) => Builtin::LocalIndex.into(),
@@ -52,29 +61,18 @@ pub fn own_result(program: &mut Program, element: Type) -> (ir::MemoryId, Place)
         element,
         launch.total_invocations(),
     ));
-    (result, Place::element(result, index))
+    let (place, mut value) = (Place::element(result, index), value.coerce(element));
+    if adds {
+        value = place.clone().load(element).with(Op::IAdd, value);
+    }
+    (result, Stmt::assign(place, value))
 }
 
-/// With `adds`, every round of a loop counts, and not only the last.
 fn add_exposure(edits: &mut Edits, at: usize, before: Block, value: Expr, adds: bool) {
     edits.add("storing another value", move |case| {
         let program = &mut case.program;
-        let scalar = match value.ty.scalar {
-            float if float.is_float() => Scalar::I32,
-            narrow if narrow.bits() < 32 => Scalar::U32.with_sign(narrow.is_signed()),
-            other => other,
-        };
-        let element = scalar.vector(value.ty.width.next_power_of_two());
-        let (result, place) = own_result(program, element);
-        let mut value = value.clone().coerce(element);
-        if adds {
-            value = place.clone().load(element).with(Op::IAdd, value);
-        }
-        replace_statement(
-            program,
-            at,
-            [before.clone(), vec![Stmt::assign(place, value)]].concat(),
-        );
+        let (result, store) = store_as_result(program, value.clone(), adds);
+        replace_statement(program, at, [before.clone(), vec![store]].concat());
         drop_unread_stores(program, result);
     });
 }

@@ -1,6 +1,6 @@
 //! Shrinking the launch, and turning settings off.
 
-use ir::{Builtin, Case, Expr, ExprKind, MemoryModel, Program, Scope, Stmt};
+use ir::{Builtin, Case, Expr, ExprKind, MemoryModel, Program, Root, Scope, Stmt};
 
 use crate::edit::Edits;
 use crate::trace::Trace;
@@ -101,6 +101,21 @@ pub fn fewer_invocations<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits
             ),
             move |case| case.program.launch.size = size,
         );
+    }
+    // A cell at a constant index may be one that a vanished invocation wrote.
+    for fewer in [2, 5, 9, 33].into_iter().filter(|&fewer| fewer < lanes) {
+        edits.add(format!("with a workgroup of {fewer}"), move |case| {
+            case.program.launch.size = [fewer, 1, 1];
+            case.program.rewrite_expressions(|expr| {
+                if let (ExprKind::Load(Root::Memory(_)), [index]) = (&expr.kind, &mut expr.args[..])
+                    && index
+                        .as_literal()
+                        .is_some_and(|index| (fewer..lanes).contains(&(index as u32)))
+                {
+                    *index = (fewer - 1).into();
+                }
+            });
+        });
     }
     // The invocations that matter may be the last ones.
     let skipped = trace.culprit.map_or(0, |invocation| invocation % lanes) / 2 * 2;

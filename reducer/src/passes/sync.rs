@@ -40,6 +40,24 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
         let Stmt::Pattern(pattern) = stmt else {
             continue;
         };
+        if let Pattern::SubgroupCheck { op, value, .. } = pattern {
+            edits.add(
+                "with the subgroup operation's result stored unchecked",
+                move |case| {
+                    let (program, ty) = (&mut case.program, op.result(value.ty));
+                    let result = program.add_var(ir::Shape::Value(ty));
+                    let (_, store) =
+                        super::data::store_as_result(program, Expr::var(result, ty), false);
+                    let bare = Stmt::Subgroup {
+                        op: *op,
+                        value: value.clone(),
+                        lane: None,
+                        result,
+                    };
+                    replace_statement(program, at, vec![bare, store]);
+                },
+            );
+        }
         let one_step = |op, place: &ir::Place, semantics: &Semantics| {
             let operands = (1..=AtomicOp::operands(op)).rev().map(|n| {
                 Expr::number(
@@ -129,8 +147,8 @@ pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
         if matches!(stmt, Stmt::Barrier(_) | Stmt::Atomic(_)) {
             let what = format!("with a store in place of {}", crate::traits::describe(stmt));
             edits.add(what, move |case| {
-                let (_, place) = super::data::own_result(&mut case.program, ir::Type::U32);
-                replace_statement(&mut case.program, at, vec![Stmt::assign(place, 1.into())]);
+                let (_, store) = super::data::store_as_result(&mut case.program, 1.into(), false);
+                replace_statement(&mut case.program, at, vec![store]);
             });
         }
         match stmt {
