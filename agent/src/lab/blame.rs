@@ -17,6 +17,8 @@ pub struct Blame {
     pub evidence: Vec<String>,
     /// The Vulkan job that does what wgpu did.
     pub translated: Option<Job>,
+    /// The same driver fails on our own SPIR-V for the program.
+    pub own_spirv_fails: bool,
 }
 
 /// What a module did on the Vulkan devices of this machine.
@@ -68,6 +70,7 @@ impl Lab {
             layer: Layer::Driver,
             evidence: Vec::new(),
             translated: None,
+            own_spirv_fails: false,
         };
         let backend = self.device().backend;
         if backend == Backend::Vulkan {
@@ -117,12 +120,14 @@ impl Lab {
             &mut blame.evidence,
         )?;
 
+        blame.own_spirv_fails = ours.fails_here == Some(true);
+
         let translator = if backend == Backend::Browser {
             Layer::Browser
         } else {
             Layer::Naga
         };
-        if ours.fails_here != Some(true) && self.passes_with_guards(candidate, symptom, runs)? {
+        if !blame.own_spirv_fails && self.passes_with_guards(candidate, symptom, runs)? {
             blame.evidence.push("The program relies on WGSL's definition of what SPIR-V leaves undefined, which the translator must supply. With that definition written out in the WGSL, it passes.".into());
             return Ok(Blame {
                 layer: translator,

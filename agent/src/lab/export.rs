@@ -1,59 +1,55 @@
 //! The files that go to a driver team, each run on the failing device before it is kept.
 
-use std::collections::HashMap;
-
 use amber::{Encoding, Export, Reproducer};
 use gpu::{Backend, Job, Worker};
-use ir::interpret::{self, Observer};
-use ir::{Case, MemoryId};
+use ir::Case;
 use reducer::{Candidate, Twin};
 
-use super::blame::{is_beneath, like_wgpu};
-use super::job::{Language, Plan, differences};
+use super::blame::{Blame, is_beneath, like_wgpu};
+use super::job::{Language, Plan};
 use super::reduce::runs_for;
 use super::run::Symptom;
-use super::{Error, FailureKind, Lab, Mismatch, Reduced};
+use super::{Error, Lab, Layer, Reduced, describe};
 
-const MAX_MISMATCHES: usize = 1024;
 const PASSES_BECAUSE: &str = "The test passes because the shader has one result under every schedule: \
     it has no data race, no barrier in divergent control flow, no access out of bounds and no \
     operation on operands for which it is undefined. The expected values come from an interpreter \
     that checks each of these.";
 
+const NO_DRIVER_TEST: &str = "This is no test of a driver. The fault lies with the translator of the \
+    WGSL below, so a sound driver may fail this script, or pass it.";
+
 /// A case's first input as a script that passes on a sound driver.
 pub fn amber_script(case: &Case, comment: String) -> Result<String, Error> {
     let candidate = Candidate::new(case.only(0)).ok_or(Error::Undefined)?;
-    Ok(reproducer(&candidate, None, vec![comment], 1)
-        .export(Encoding::Assembly)?
-        .text()
-        .into())
+    let script = reproducer(&candidate, None, vec![comment, PASSES_BECAUSE.into()], 1);
+    Ok(script.export(Encoding::Assembly)?.text().into())
 }
 
 /// With `translated`, the script holds naga's SPIR-V in place of ours.
 fn reproducer(
     candidate: &Candidate,
     translated: Option<&Job>,
-    mut comments: Vec<String>,
+    comments: Vec<String>,
     repeat: u32,
 ) -> Reproducer {
-    let program = &candidate.case.program;
     let plan = Plan::new(&candidate.case, Language::Spirv);
-    comments.push(PASSES_BECAUSE.into());
-    let (source, features) = match translated {
-        Some(_) => (ir::text::wgsl(program), vec!["robustBufferAccess".into()]),
-        None => (
-            ir::text::glsl(program),
-            program
-                .needs()
-                .features
-                .iter()
-                .map(|feature| feature.name().into())
-                .collect(),
-        ),
+    let (language, features) = match translated {
+        Some(_) => (Language::Wgsl, Vec::new()),
+        None => {
+            let features = candidate.case.program.needs().features;
+            (
+                Language::Spirv,
+                features
+                    .iter()
+                    .map(|feature| feature.name().into())
+                    .collect(),
+            )
+        }
     };
     Reproducer {
         comments,
-        source,
+        source: describe::source(candidate, language),
         expected: plan.expected_reads(&candidate.expected),
         job: translated.cloned().unwrap_or(plan.job),
         buffer_names: plan.buffer_names,
@@ -75,67 +71,95 @@ pub(super) fn reduced(
     let title = reducer::title(&reducer::traits(program));
     let repeat = runs_for(rate, 0.999);
     let blame = lab.blame(best, symptom, repeat)?;
-    let through_webgpu = device.backend != Backend::Vulkan;
-    let source = if through_webgpu {
-        ir::text::wgsl(program)
-    } else {
-        ir::text::glsl(program)
-    };
+    let (language, verb) = (Language::of(&device), describe::verb(symptom.kind));
+    let source = describe::source(best, language);
+    let headline = format!("A compute shader ({title}) that {verb} on {device}.");
+    let failure = describe::failure(best, symptom, rate);
+
     let mut files = Files::default();
-    files.add(
-        if through_webgpu {
-            "repro.wgsl"
-        } else {
-            "repro.comp"
-        },
-        &source,
-    );
-    if through_webgpu {
+    let rest_of_message = symptom.message.split_once('\n').unwrap_or_default().1;
+    let header = describe::commented(&format!("{headline}\n{failure}\n{rest_of_message}"));
+    if language == Language::Spirv {
+        files.add("repro.comp", &(header + &source));
+    } else {
+        files.add("repro.wgsl", &(header + &source));
         let plan = Plan::new(&best.case, Language::Wgsl);
-        files.add(
-            "repro.html",
-            &gpu::repro_page(&title, &plan.job, &plan.expected_reads(&best.expected)),
-        );
+        let expected = plan.expected_reads(&best.expected);
+        files.add("repro.html", &gpu::repro_page(&title, &plan.job, &expected));
         files.note(
             "repro.html runs the WGSL in any WebGPU browser and prints expected beside observed.",
         );
     }
+    add_scripts(
+        &mut files,
+        lab,
+        best,
+        twin,
+        &blame,
+        [headline, failure],
+        repeat,
+    )?;
+    if repeat > 1 {
+        files.note(format!(
+            "The failure showed in {:.1}% of runs, so the script repeats it {repeat} times.",
+            rate * 100.0
+        ));
+    }
 
-    let what = match symptom.kind {
-        FailureKind::WrongResult | FailureKind::ForbiddenOutcome => "gives a wrong result",
-        FailureKind::Crash => "crashes",
-        FailureKind::Hang => "hangs",
-        FailureKind::Rejected => "is refused",
+    Ok(Reduced {
+        case: best.case.encode(),
+        traits,
+        title,
+        statements: ir::lower::for_vulkan(program).statements().len() as u32,
+        instructions: ir::spirv::emit(program).instructions,
+        seconds,
+        reproduces: rate,
+        layer: blame.layer,
+        evidence: blame.evidence,
+        source,
+        mismatches: describe::mismatches(best, symptom),
+        files: files.files,
+        notes: files.notes,
+    })
+}
+
+/// Adds `repro.amber` and, if that fails, its passing twin and its GLSL version.
+fn add_scripts(
+    files: &mut Files,
+    lab: &mut Lab,
+    best: &Candidate,
+    twin: Option<&Twin>,
+    blame: &Blame,
+    [headline, failure]: [String; 2],
+    repeat: u32,
+) -> Result<(), Error> {
+    let (device, timeout) = (lab.device().clone(), lab.timeout);
+    let through_webgpu = device.backend != Backend::Vulkan;
+    let claim = match blame.layer {
+        Layer::Naga | Layer::Browser => NO_DRIVER_TEST,
+        Layer::Driver | Layer::Unknown => PASSES_BECAUSE,
     };
-    let headline = format!(
-        "{title}: {what} on {} ({} {}).",
-        device.name, device.driver, device.driver_version
-    );
-    let script = reproducer(best, blame.translated.as_ref(), vec![headline], repeat);
-    let twin_job = match (twin, &blame.translated) {
-        (Some(twin), Some(_)) => lab
-            .worker
-            .translate(
-                &Plan::new(&twin.candidate.case, Language::Wgsl).job,
-                lab.timeout,
-            )?
-            .ok(),
+    let mut translated = blame.translated.as_ref();
+    // A driver team reads our few instructions far sooner than naga's, with its checks and counters.
+    if blame.layer == Layer::Driver && blame.own_spirv_fails {
+        translated = None;
+    }
+    let write = |candidate, translated, comments| {
+        let mut script = reproducer(candidate, translated, comments, repeat);
+        // WebGPU opens its device so, and that changes the code that drivers generate.
+        script
+            .features
+            .extend(through_webgpu.then(|| "robustBufferAccess".into()));
+        script
+    };
+    let script = write(best, translated, vec![headline, failure, claim.into()]);
+    let twin_job = match (twin, translated) {
+        (Some(twin), Some(_)) => {
+            let job = Plan::new(&twin.candidate.case, Language::Wgsl).job;
+            lab.worker.translate(&job, timeout)?.ok()
+        }
         _ => None,
     };
-    let twin = twin
-        .filter(|_| twin_job.is_some() == blame.translated.is_some())
-        .map(|twin| {
-            let difference = format!("The same as repro.amber, but {}.", twin.difference);
-            (
-                reproducer(
-                    &twin.candidate,
-                    twin_job.as_ref(),
-                    vec![format!("{difference} This one passes.")],
-                    repeat,
-                ),
-                &twin.difference,
-            )
-        });
 
     let witnesses = if through_webgpu {
         lab.shared.witnesses(&lab.launcher)
@@ -152,20 +176,27 @@ pub(super) fn reduced(
     } else {
         Some(&mut lab.worker)
     };
-    let mut bench = ScriptBench {
-        worker,
-        timeout: lab.timeout,
-    };
+    let mut bench = ScriptBench { worker, timeout };
     let fails = files.add_script(&script, &mut bench)?;
     if through_webgpu {
-        files.note(if blame.translated.is_some() {
-            "Amber has no WGSL, so repro.amber holds the SPIR-V that naga made of it."
-        } else {
-            "Amber has no WGSL and the translator's output is not to be had, so repro.amber holds shaderfarm's own SPIR-V for the same program."
+        files.note(match translated {
+            Some(_) => "Amber has no WGSL, so repro.amber holds the SPIR-V that naga made of it.",
+            None => "Amber has no WGSL, so repro.amber holds shaderfarm's own SPIR-V for the same program.",
         });
     }
-    if let (Some((twin, difference)), true) = (twin, fails) {
-        let export = twin.export(Encoding::Assembly)?;
+    if !fails {
+        return Ok(());
+    }
+    if let Some(twin) = twin.filter(|_| twin_job.is_some() == translated.is_some()) {
+        let mut passing = write(&twin.candidate, twin_job.as_ref(), Vec::new());
+        let changed = describe::changed_lines(&script.source, &passing.source);
+        let difference =
+            twin.difference.clone() + &changed.map_or(String::new(), |lines| format!(" ({lines})"));
+        passing.comments = vec![
+            format!("The same as repro.amber, but {difference}. This one passes."),
+            claim.into(),
+        ];
+        let export = passing.export(Encoding::Assembly)?;
         if bench.fails(&export) == Some(false) {
             files.add("passes.amber", export.text());
             files.note(format!(
@@ -173,31 +204,10 @@ pub(super) fn reduced(
             ));
         }
     }
-    if fails && !through_webgpu {
+    if translated.is_none() {
         files.add_glsl_script(&script, &mut bench);
     }
-    if repeat > 1 {
-        files.note(format!(
-            "The failure showed in {:.0}% of runs, so the script repeats it {repeat} times.",
-            rate * 100.0
-        ));
-    }
-
-    Ok(Reduced {
-        case: best.case.encode(),
-        traits,
-        title,
-        statements: ir::lower::for_vulkan(program).statements().len() as u32,
-        instructions: ir::spirv::emit(program).instructions,
-        seconds,
-        reproduces: rate,
-        layer: blame.layer,
-        evidence: blame.evidence,
-        source,
-        mismatches: mismatches(best, symptom),
-        files: files.files,
-        notes: files.notes,
-    })
+    Ok(())
 }
 
 /// Runs scripts on the driver that failed, where it can be reached through Vulkan.
@@ -268,41 +278,4 @@ impl Files {
             self.note("repro-glsl.amber has the shader as GLSL. Compiled by glslc, it fails too.");
         }
     }
-}
-
-/// Who last wrote each element.
-#[derive(Default)]
-struct Writers(HashMap<(MemoryId, u32), u32>);
-
-impl Observer for Writers {
-    fn access(&mut self, memory: MemoryId, index: u32, invocation: u32, writes: bool) {
-        if writes {
-            self.0.insert((memory, index), invocation);
-        }
-    }
-}
-
-fn mismatches(candidate: &Candidate, symptom: &Symptom) -> Vec<Mismatch> {
-    let program = &candidate.case.program;
-    let mut writers = Writers::default();
-    // A candidate has been run before, so this run ends well too.
-    let _ = interpret::observe(&candidate.case, &mut writers);
-    let describe = |(memory, word, expected, observed): (MemoryId, u32, u32, u32)| {
-        let words = program[memory].element.words();
-        let part = if words > 1 {
-            format!(", word {}", word % words)
-        } else {
-            String::new()
-        };
-        Mismatch {
-            place: format!("{}[{}]{part}", program[memory].name(memory), word / words),
-            invocation: writers.0.get(&(memory, word / words)).copied(),
-            expected,
-            observed,
-        }
-    };
-    differences(candidate, &symptom.observed)
-        .take(MAX_MISMATCHES)
-        .map(describe)
-        .collect()
 }

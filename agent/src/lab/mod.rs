@@ -2,6 +2,8 @@
 //! whose bug it is, and write its reproducer. It knows nothing of the coordinator.
 
 mod blame;
+mod check;
+mod describe;
 mod export;
 pub mod floor;
 mod job;
@@ -23,7 +25,7 @@ use reducer::Candidate;
 
 pub use export::amber_script;
 pub use reduce::reduce;
-use run::digest;
+
 pub use shared::Shared;
 pub use types::*;
 
@@ -67,46 +69,6 @@ impl Lab {
 
     fn can_run(&self, case: &Case) -> bool {
         case.program.needs().met_by(&self.abilities)
-    }
-
-    /// Runs a stored case, to see whether this device shows its failure.
-    pub fn check(&mut self, case: &[u8], runs: u32) -> Result<Check, Error> {
-        if let Some(case) = generator::litmus::Case::decode(case)? {
-            return self.check_litmus(&case, runs);
-        }
-        let candidate = decode(case)?;
-        if !self.can_run(&candidate.case) {
-            return Ok(Check::CannotRun);
-        }
-        let (mut failures, mut kind, mut observed) =
-            (0, None, digest(std::slice::from_ref(&candidate.expected)));
-        for run in 1..=runs {
-            let seen = self.run(&candidate.case, self.timeout)?;
-            match &seen {
-                run::Seen::Unsupported => return Ok(Check::CannotRun),
-                run::Seen::Results(results) if results[0] != candidate.expected => {
-                    observed = digest(results)
-                }
-                _ => {}
-            }
-            if let Some(symptom) = seen.against(&candidate) {
-                (failures, kind) = (failures + 1, Some(symptom.kind));
-                if symptom.kind != FailureKind::WrongResult {
-                    return Ok(Check::Ran {
-                        runs: run,
-                        failures,
-                        kind,
-                        observed: 0,
-                    });
-                }
-            }
-        }
-        Ok(Check::Ran {
-            runs,
-            failures,
-            kind,
-            observed,
-        })
     }
 }
 

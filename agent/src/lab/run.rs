@@ -121,6 +121,23 @@ impl Lab {
         Ok(Seen::of(plan, self.worker.run(&plan.job, timeout)?))
     }
 
+    /// Tries again after a failure that the machine or another worker could have caused.
+    pub(super) fn run_again(
+        &mut self,
+        candidate: &Candidate,
+        first: &Symptom,
+    ) -> Result<Option<Symptom>, Error> {
+        // A compiler may be merely slow on a busy machine.
+        let compiling = first.kind == FailureKind::Hang && !first.contagious;
+        let timeout = self.timeout * (1 + u32::from(compiling));
+        match self.run(&candidate.case, timeout)?.against(candidate) {
+            Some(symptom) if symptom.contagious && !self.device().software => {
+                self.run_alone(candidate)
+            }
+            symptom => Ok(symptom),
+        }
+    }
+
     /// Runs a candidate while no other lab uses the device. All wait meanwhile, so the device is
     /// opened first, and a hang gets only a share of the timeout: it has had the whole once already.
     pub(super) fn run_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {

@@ -150,18 +150,11 @@ impl Lab {
     /// Runs a case that crashed or hung again, one input at a time: a program that only takes long
     /// over all its inputs together is no hang.
     fn confirm(&mut self, case: &Case, first: &Symptom) -> Result<Verdict, Error> {
-        // Nor is a compiler that is merely slow on a busy machine.
-        let compiling = first.kind == FailureKind::Hang && !first.contagious;
-        let (timeout, started) = (self.timeout * (1 + u32::from(compiling)), Instant::now());
+        let started = Instant::now();
         let candidates =
             (0..case.inputs.len()).filter_map(|input| Candidate::new(case.only(input)));
         for (candidate, runs) in candidates.zip(1..) {
-            let mut symptom = self.run(&candidate.case, timeout)?.against(&candidate);
-            if symptom.as_ref().is_some_and(|symptom| symptom.contagious) && !self.device().software
-            {
-                symptom = self.run_alone(&candidate)?;
-            }
-            match symptom {
+            match self.run_again(&candidate, first)? {
                 // For all that is known yet, the earlier inputs would have failed on another try.
                 Some(symptom) => return self.hit(candidate, symptom, 1.0 / f64::from(runs)),
                 None if started.elapsed() > self.timeout => break,

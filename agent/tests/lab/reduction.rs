@@ -125,3 +125,39 @@ fn a_hang_reduces_and_stays_a_hang() {
     assert!(file(&reduced, "repro.amber").contains("hangs"));
     assert_eq!(Rig::new(&[]).verdict(&reduced, "repro.amber"), Pass);
 }
+
+#[test]
+fn an_export_says_what_is_given_expected_and_observed() {
+    let faulty = Rig::new(&["smax-to-umax"]);
+    let reduced = find_and_reduce(&mut faulty.lab(Vulkan), &small(Family::Scalar));
+    let wrong = &reduced.mismatches[0];
+    let buffer = wrong.place.trim_end_matches("[0]");
+    let (expected, observed) = (wrong.expected as i32, wrong.observed as i32);
+    for name in ["repro.amber", "repro.comp"] {
+        let text = file(&reduced, name);
+        let told = format!("{} must be {expected}. It was {observed},", wrong.place);
+        assert!(text.contains(&told), "{text}");
+        assert!(
+            text.contains(&format!("// Expected: {buffer} = {{{expected}}}")),
+            "{text}"
+        );
+        assert!(text.contains("// Workgroups: 1 x 1 x 1."), "{text}");
+    }
+}
+
+#[test]
+fn a_check_compiles_anew_and_so_meets_a_compiler_that_seldom_fails() {
+    let faulty = Rig::new(&["reject:umax"]);
+    let hit = hits(&mut faulty.lab(Vulkan), &small(Family::Scalar))
+        .next()
+        .unwrap();
+    let flaky = Rig::new(&["reject:umax/10"]);
+    let mut lab = flaky.lab(Vulkan);
+    for _ in 0..3 {
+        let verdict = lab.check(&hit.case, 300).unwrap();
+        assert!(
+            matches!(verdict, lab::Check::Ran { failures: 1, .. }),
+            "{verdict:?}"
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use generator::Settings;
 use gpu::{Backend, Options, Outcome, Worker};
-use shaderfarm_agent::lab::{Lab, Verdict, floor};
+use shaderfarm_agent::lab::{Check, Error, Lab, Verdict, floor};
 
 use crate::{Rig, TIMEOUT};
 
@@ -66,4 +66,63 @@ fn generated_jobs_run_clean_under_the_validation_layers() {
         }
         assert!(done >= 35, "{done} on {device}");
     }
+}
+
+#[test]
+fn the_interpreter_and_a_driver_agree_on_a_lone_invocations_subgroup() {
+    use ir::SubgroupOp::*;
+    use ir::{Memory, Op, Place, Scan, Shape, Space, Stmt, Type};
+
+    let scans = [Scan::Reduce, Scan::Inclusive, Scan::Exclusive];
+    let folds = [
+        Op::IAdd,
+        Op::IMul,
+        Op::UMin,
+        Op::UMax,
+        Op::BitAnd,
+        Op::BitXor,
+    ];
+    let mut ops = vec![Elect, All, Any, AllEqual, InverseBallot, BroadcastFirst];
+    ops.extend(scans.map(BallotCount));
+    ops.extend(
+        folds
+            .iter()
+            .flat_map(|&op| scans.map(|scan| Arithmetic(op, scan))),
+    );
+    let mut program = ir::Program::default();
+    let given = program.add_memory(Memory::new(Space::ReadOnly, Type::U32, 1));
+    let out = program.add_memory(Memory::new(Space::Storage, Type::U32, ops.len() as u32));
+    for (op, index) in ops.into_iter().zip(0u32..) {
+        let ty = if op.takes_bool() {
+            Type::BOOL
+        } else {
+            Type::U32
+        };
+        let value = program.load(Place::element(given, 0.into())).coerce(ty);
+        let result = program.add_var(Shape::Value(op.result(ty)));
+        let shown = program.load(result).coerce(Type::U32);
+        program.main.push(Stmt::Subgroup {
+            op,
+            value,
+            lane: None,
+            result,
+        });
+        program
+            .main
+            .push(Stmt::assign(Place::element(out, index.into()), shown));
+    }
+    let mut lab = Rig::new(&[]).lab(Backend::Vulkan);
+    let mut check = |program: &ir::Program, word| {
+        let (program, inputs) = (program.clone(), vec![ir::Input(vec![vec![word]])]);
+        lab.check(&ir::Case { program, inputs }.encode(), 1)
+    };
+    for word in [0, 7] {
+        let verdict = check(&program, word);
+        assert!(
+            matches!(verdict, Ok(Check::Ran { failures: 0, .. })),
+            "{verdict:?}"
+        );
+    }
+    program.launch.size = [2, 1, 1];
+    assert!(matches!(check(&program, 7), Err(Error::Undefined)));
 }
