@@ -25,6 +25,13 @@ const NO_SHADER_CACHES: [(&str, &str); 5] = [
     ("VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING", "false"),
 ];
 
+/// A compiler frees and takes the same megabytes for each shader. Left alone, glibc gives them back
+/// to the kernel every time.
+const KEEP_FREED_MEMORY: [(&str, &str); 2] = [
+    ("MALLOC_TRIM_THRESHOLD_", "67108864"),
+    ("MALLOC_MMAP_THRESHOLD_", "33554432"),
+];
+
 /// Why no answer came. The process is gone in each case.
 pub enum Silence {
     Died(ExitStatus),
@@ -61,6 +68,7 @@ impl Process {
         command
             .args(&launcher.args)
             .envs(NO_SHADER_CACHES)
+            .envs(KEEP_FREED_MEMORY)
             .envs(launcher.env.iter().cloned());
         command.envs(settings.iter().copied());
         // Mesa's device chooser reorders devices and talks to the display server.
