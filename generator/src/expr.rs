@@ -87,7 +87,7 @@ impl Builder {
             return Expr::compose(parts.into());
         }
         // An operation is drawn before its type, so that those with rare types get their turn.
-        let coerces = ty.scalar != Scalar::Bool && self.rng.percent(35);
+        let coerces = ty.scalar != Scalar::Bool && self.rng.percent(35 + self.taste.vectors / 2);
         for _ in 0..16 {
             let op = self.rng.pick(&self.taste.ops);
             let Some(first) = self.first_operand(op, ty, coerces) else {
@@ -117,7 +117,13 @@ impl Builder {
         let scalar = self
             .rng
             .pick_from(on.copied().filter(|scalar| row.scalars.contains(scalar)))?;
-        let first = scalar.vector(wanted.width.clamp(*row.widths.start(), *row.widths.end()));
+        // Most values that are wanted are scalars, which would leave vectors few operations.
+        let width = if any {
+            wanted.width.max(self.width())
+        } else {
+            wanted.width
+        };
+        let first = scalar.vector(width.clamp(*row.widths.start(), *row.widths.end()));
         let result = row.result.resolve(first).scalar;
         (result == Scalar::Bool
             || self.taste.integers.contains(&result)

@@ -7,7 +7,8 @@ use ir::{
 
 use crate::builder::Builder;
 
-const INPUTS_PER_CASE: usize = 32;
+/// More would catch a few more faults in each program, but fewer in each second.
+const INPUTS_PER_CASE: usize = 16;
 
 /// Each invocation has a record of this many words in the read-only buffer.
 const RECORD: u32 = 4;

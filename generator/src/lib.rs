@@ -22,7 +22,7 @@ use ir::{Case, Needs};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever any seed gives another case, so that a farm's members can tell that they agree.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

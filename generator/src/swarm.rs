@@ -244,7 +244,7 @@ impl Swarm {
             maximal_reconvergence,
         };
         let (least, most) =
-            rng.weighted(&[(8, (2, 8)), (52, (9, 30)), (36, (31, 70)), (4, (71, 160))]);
+            rng.weighted(&[(4, (2, 8)), (52, (9, 30)), (40, (31, 70)), (4, (71, 160))]);
         let drawn = rng.range(least, most);
         let statements = settings
             .statements
@@ -321,7 +321,7 @@ impl Swarm {
         let nesting = if self.statements < 9 {
             15
         } else {
-            rng.pick(&[0, 45, 75, 90])
+            rng.weighted(&[(1, 0), (1, 45), (2, 75), (2, 90)])
         };
         for kind in [Kind::Loop, Kind::Loop, Kind::If, Kind::Switch, Kind::Call] {
             if rng.percent(nesting) {
@@ -334,7 +334,11 @@ impl Swarm {
             ops,
             integers,
             floats,
-            vectors: rng.pick(if scalar { &[0, 15, 40] } else { &[0, 0, 10] }),
+            vectors: rng.pick(if scalar {
+                &[0, 15, 40, 70]
+            } else {
+                &[0, 0, 10, 40]
+            }),
             literals: rng.pick(if dense { &[25, 40, 55] } else { &[10, 25, 45] }),
             reuse: if dense { 96 } else { rng.pick(&[55, 75]) },
             uniform_inputs: rng.weighted(&[(6, 15), (1, 60), (if dense { 4 } else { 1 }, 100)]),

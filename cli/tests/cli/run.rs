@@ -18,7 +18,7 @@ fn a_planted_fault_is_found_reduced_exported_and_gated() {
     let gate = exits(&mut farm.run("--seed 1 --cases 12 --fail-on-new --json"), 1);
     let run: Value = serde_json::from_slice(&gate.stdout).unwrap();
     assert_eq!(run["cases"], 12);
-    assert!(run["dispatches"].as_u64().unwrap() >= 12 * 32);
+    assert!(run["dispatches"].as_u64().unwrap() >= 12 * 16);
     let findings = farm.list("findings list --sort hits");
     let finding = &findings[0];
     assert!(run["findings"].as_array().unwrap().contains(finding));

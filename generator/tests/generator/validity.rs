@@ -36,7 +36,7 @@ fn assert_sound(settings: Settings, usual: u64) {
             Ok(()),
             "seed {seed}"
         );
-        assert!(case.inputs.len() >= 32);
+        assert!(case.inputs.len() >= 16);
     }
 }
 
@@ -211,6 +211,6 @@ fn a_seed_gives_the_same_bytes_everywhere() {
     }
     assert_eq!(
         (generator::VERSION, digest.digest()),
-        (1, 10634935436489882289)
+        (2, 3658519200053961571)
     );
 }
