@@ -1,10 +1,11 @@
 //! `shaderfarm export`.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use proto::{Bundle, File, FindingId, Query, State};
+use proto::{ExportRequest, FindingId, Query, State};
 use serde_json::{Value, json};
 
 use crate::Exit;
@@ -12,6 +13,13 @@ use crate::connect::{Connection, Hosting, Place};
 use crate::findings::list;
 use crate::output::{self, Format};
 use crate::words;
+
+/// The file in which an export notes what it wrote.
+const MANIFEST: &str = ".shaderfarm-export.json";
+const ID_DIGITS: usize = 8;
+
+/// The digest of each file, by its path in the export.
+type Manifest = BTreeMap<String, String>;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +40,13 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
     let written = args
         .place
         .with(Hosting::Briefly, async |connection| match &args.id {
-            Some(id) => export(connection, id, &args.out)
-                .await
-                .map(|written| vec![written]),
+            Some(id) => {
+                let request = ExportRequest {
+                    id: id.clone(),
+                    for_suite: false,
+                };
+                Ok(vec![export(connection, request, &args.out).await?])
+            }
             None => export_all(connection, &args.out).await,
         })?;
     if format == Format::Json {
@@ -50,7 +62,14 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             words::count(written.len(), "finding"),
             args.out.display()
         );
-        if !written.is_empty() {
+        let scripted = written.iter().filter(|it| it.has_script()).count();
+        if scripted < written.len() {
+            say!(
+                "No script for {}: the fault is not known to be a driver's.",
+                words::count(written.len() - scripted, "finding")
+            );
+        }
+        if scripted > 0 {
             say!(
                 "To run the suite: {} amber {}",
                 words::program(),
@@ -71,6 +90,12 @@ struct Written {
 }
 
 impl Written {
+    fn has_script(&self) -> bool {
+        self.files
+            .iter()
+            .any(|file| proto::is_script(&file.to_string_lossy()))
+    }
+
     fn json(&self) -> Value {
         let files: Vec<_> = self
             .files
@@ -81,23 +106,90 @@ impl Written {
     }
 }
 
-async fn export(connection: &Connection, id: &str, folder: &Path) -> Result<Written> {
-    let Bundle { summary, files } = call!(connection, export, FindingId { id: id.into() })?;
-    create(folder)?;
-    let write = |file: &File| {
+async fn export(connection: &Connection, request: ExportRequest, folder: &Path) -> Result<Written> {
+    let bundle = call!(connection, export, request)?;
+    let mut manifest = Manifest::new();
+    for (name, contents) in bundle.entries() {
         ensure!(
-            file.has_plain_name(),
-            "the coordinator sent a file named {:?}",
-            file.name
+            is_inside(&name),
+            "the coordinator sent a file named {name:?}"
         );
-        let path = folder.join(&file.name);
-        fs::write(&path, &file.contents).with_context(|| cannot_write(&path))?;
+        manifest.insert(name, proto::fingerprint(contents));
+    }
+    create(folder)?;
+    remove_stale(folder, &manifest)?;
+    let write = |name: &str, contents: &[u8]| {
+        let path = folder.join(name);
+        create(path.parent().unwrap_or(folder))?;
+        fs::write(&path, contents).with_context(|| cannot_write(&path))?;
         Ok(path)
     };
+    // First, so that it covers what an interrupted export leaves.
+    write(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
+    let files = bundle
+        .entries()
+        .map(|(name, contents)| write(&name, contents));
     Ok(Written {
-        id: summary.unwrap_or_default().id,
-        files: files.iter().map(write).collect::<Result<_>>()?,
+        files: files.collect::<Result<_>>()?,
+        id: bundle.summary.unwrap_or_default().id,
     })
+}
+
+fn is_inside(path: &str) -> bool {
+    path.split('/').all(proto::is_plain_name)
+}
+
+/// Removes what an earlier export wrote and `next` lacks, unless someone has changed it since.
+fn remove_stale(folder: &Path, next: &Manifest) -> Result<()> {
+    let earlier = fs::read(folder.join(MANIFEST)).unwrap_or_default();
+    let earlier: Manifest = serde_json::from_slice(&earlier).unwrap_or_default();
+    for (name, digest) in earlier {
+        if next.contains_key(&name) || !is_inside(&name) {
+            continue;
+        }
+        let path = folder.join(&name);
+        match fs::read(&path) {
+            Ok(contents) if proto::fingerprint(&contents) == digest => {
+                fs::remove_file(&path).with_context(|| cannot_write(&path))?;
+            }
+            Ok(_) => note!(
+                "warning: kept {}, which is no part of this export but was edited",
+                path.display()
+            ),
+            Err(_) => {}
+        }
+        if let Some((inner, _)) = name.rsplit_once('/') {
+            // This fails for a folder that still holds something.
+            let _ = fs::remove_dir(folder.join(inner));
+        }
+    }
+    Ok(())
+}
+
+/// Removes the exports of this store's findings that have left the suite.
+async fn prune(connection: &Connection, suite: &Path, written: &[Written]) -> Result<()> {
+    let current: HashSet<_> = written.iter().map(|it| it.id.as_str()).collect();
+    for entry in fs::read_dir(suite).with_context(|| cannot_write(suite))? {
+        let entry = entry?;
+        let (folder, id) = (
+            entry.path(),
+            entry.file_name().to_string_lossy().into_owned(),
+        );
+        if current.contains(id.as_str())
+            || id.len() != ID_DIGITS
+            || !entry.file_type()?.is_dir()
+            || !folder.join(MANIFEST).is_file()
+        {
+            continue;
+        }
+        // A finding that the store never had was put there from another store.
+        if call!(connection, get_finding, FindingId { id }).is_ok() {
+            remove_stale(&folder, &Manifest::new())?;
+            fs::remove_file(folder.join(MANIFEST)).with_context(|| cannot_write(&folder))?;
+            let _ = fs::remove_dir(&folder);
+        }
+    }
+    Ok(())
 }
 
 async fn export_all(connection: &Connection, folder: &Path) -> Result<Vec<Written>> {
@@ -117,9 +209,16 @@ async fn export_all(connection: &Connection, folder: &Path) -> Result<Vec<Writte
             (_, None) => note!(
                 "warning: left out {id}, which `shaderfarm findings reduce` has yet to reduce"
             ),
-            (_, Some(_)) => written.push(export(connection, id, &folder.join(id)).await?),
+            (_, Some(_)) => {
+                let request = ExportRequest {
+                    id: id.clone(),
+                    for_suite: true,
+                };
+                written.push(export(connection, request, &folder.join(id)).await?);
+            }
         }
     }
+    prune(connection, folder, &written).await?;
     Ok(written)
 }
 

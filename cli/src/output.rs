@@ -5,6 +5,9 @@ use std::io::{ErrorKind, IsTerminal, Write as _};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use proto::plain;
+use proto::steers;
+
 const CLEAR_LINE: &str = "\r\x1b[K";
 const LOG_PERIOD: Duration = Duration::from_secs(15);
 
@@ -23,24 +26,6 @@ macro_rules! say {
 /// Prints one line on stderr.
 macro_rules! note {
     ($($message:tt)+) => { $crate::output::write_note(&$crate::output::plain(&format!($($message)+))) };
-}
-
-/// Control characters, and those that reorder the text around them.
-fn steers(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// The text on one line, with all that could steer a terminal spelled out.
-pub fn plain(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\n' | '\t' => out.push(' '),
-            c if steers(c) => out.extend(c.escape_default()),
-            c => out.push(c),
-        }
-    }
-    out
 }
 
 pub fn write_line(line: &str) {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use agent::{Agent, Config};
-use anyhow::Result;
-use proto::{Backlog, BacklogRequest, CampaignId, Plan, Query, State, Summary};
+use anyhow::{Result, ensure};
+use proto::{Backlog, BacklogRequest, CampaignId, Device, Plan, Query, State, Summary};
 use serde_json::json;
 
 use crate::Exit;
@@ -38,6 +38,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, format: Format) -> Result<Exit> {
+    ensure!(
+        !(args.fail_on_new && args.no_reduce),
+        "--fail-on-new must reduce a hit to know whether it is new; leave --no-reduce out"
+    );
     let plan = args.budget.plan()?;
     let config = Config {
         reduce: !args.no_reduce,
@@ -74,21 +78,32 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
         let Some((id, since)) = begun else {
             return Ok(None);
         };
-        let figures = Figures::from(call!(connection, get_campaign, id)?);
-        Ok(Some((figures, changed(connection, since).await?, since)))
+        let campaign = call!(connection, get_campaign, id)?;
+        // The campaign knows the browsers that joined, but not the devices that only gave opinions.
+        let lent = config
+            .devices
+            .iter()
+            .map(|(device, _)| agent::describe(device));
+        let searched = campaign.kinds.iter().filter_map(|kind| kind.device.clone());
+        let mut found = regressed_on(connection, lent.chain(searched).collect()).await?;
+        let mut new: Vec<_> = found.iter().map(|finding| finding.id.clone()).collect();
+        let regressed: HashSet<_> = new.iter().cloned().collect();
+        for finding in changed(connection, since).await? {
+            if regressed.contains(&finding.id) {
+                continue;
+            }
+            let came = finding.first_seen.max(finding.regressed_at);
+            if finding.state() != State::Ignored && came >= since {
+                new.push(finding.id.clone());
+            }
+            found.push(finding);
+        }
+        Ok(Some((Figures::from(campaign), found, new)))
     })?;
-    let Some((figures, found, since)) = outcome else {
+    let Some((figures, found, new)) = outcome else {
         return Ok(Exit::Done);
     };
 
-    let is_new = |finding: &&Summary| {
-        finding.state() != State::Ignored && finding.first_seen.max(finding.regressed_at) >= since
-    };
-    let new: Vec<_> = found
-        .iter()
-        .filter(is_new)
-        .map(|finding| finding.id.as_str())
-        .collect();
     figures.warn();
     if format == Format::Json {
         let mut value = figures.json();
@@ -105,6 +120,19 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
         return Ok(Exit::CheckFailed);
     }
     Ok(Exit::Done)
+}
+
+/// A regression counts in every run on a kind that fails it, so that a retry cannot pass the gate.
+async fn regressed_on(connection: &Connection, devices: Vec<Device>) -> Result<Vec<Summary>> {
+    if devices.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = Query {
+        states: vec![State::Regressed.into()],
+        failing_on: devices,
+        ..Default::default()
+    };
+    Ok(list::fetch(connection, query, None).await?.findings)
 }
 
 pub async fn changed(connection: &Connection, since: u64) -> Result<Vec<Summary>> {
@@ -125,7 +153,10 @@ fn summarise(found: &[Summary], new: usize, place: &Place) {
     if found.is_empty() {
         return say!("No findings.");
     }
-    say!("{}, {new} new:", words::count(found.len(), "finding"));
+    say!(
+        "{}, {new} new or regressed:",
+        words::count(found.len(), "finding")
+    );
     say!();
     list::table(found);
     findings::next_steps(found, place);
@@ -222,7 +253,7 @@ impl<'a> Watch<'a> {
                     note!(
                         "{word} {} on {}: {}",
                         finding.id,
-                        finding.found_on,
+                        finding.seen_on(),
                         finding.title
                     );
                 }

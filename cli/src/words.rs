@@ -44,5 +44,6 @@ pub fn device_json(device: &proto::Device) -> Value {
         "driver_build": device.driver_build,
         "settings": device.settings,
         "backend": device.backend().to_string(),
+        "backend_version": device.backend_version,
     })
 }

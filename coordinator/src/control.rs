@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 
 use proto::{
-    Acknowledged, AgentList, Backlog, BacklogRequest, Bundle, CampaignId, CampaignList,
-    CampaignState, CampaignView, File, FindingId, FindingIds, FindingList, FindingView,
-    MarkRequest, MergeRequest, Nothing, Plan, Query, RecheckRequest, SplitRequest, SteerRequest,
-    Summary,
+    Acknowledged, AgentList, Backlog, BacklogRequest, CampaignId, CampaignList, CampaignState,
+    CampaignView, FindingId, FindingIds, FindingList, FindingView, MarkRequest, MergeRequest,
+    Nothing, Plan, Query, RecheckRequest, SplitRequest, SteerRequest, Summary,
 };
 
 use crate::error::require;
 use crate::farm::State;
 use crate::fleet::{Job, Kinds};
 use crate::seeds::Campaign;
-use crate::{Farm, Result, report};
+use crate::{Farm, Result};
 
 impl Farm {
     pub fn ping(&self, _: Nothing) -> Result<Acknowledged> {
@@ -121,24 +120,6 @@ impl Farm {
         Ok(view)
     }
 
-    pub fn export(&self, request: FindingId) -> Result<Bundle> {
-        let view = {
-            let state = self.state()?;
-            state.findings.reduced(&request.id)?;
-            state.finding(&request.id)?
-        };
-        let report = File {
-            name: report::NAME.into(),
-            contents: report::write(&view).into_bytes(),
-        };
-        let mut files = view.reproducer.unwrap_or_default().files;
-        files.push(report);
-        Ok(Bundle {
-            summary: view.summary,
-            files,
-        })
-    }
-
     pub fn mark(&self, request: MarkRequest) -> Result<Summary> {
         self.durably(|state| state.findings.mark(request, &state.kinds))
     }
@@ -171,7 +152,7 @@ impl State {
         Ok(view(self.campaigns.get(id)?, &self.kinds))
     }
 
-    fn finding(&self, id: &str) -> Result<FindingView> {
+    pub fn finding(&self, id: &str) -> Result<FindingView> {
         self.findings.view(id, &self.kinds, &self.store)
     }
 }

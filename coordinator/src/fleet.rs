@@ -21,6 +21,7 @@ const MAX_KINDS: usize = 4096;
 pub(crate) struct Kinds {
     devices: Vec<Device>,
     abilities: Vec<ir::Abilities>,
+    names: Vec<String>,
 }
 
 impl Kinds {
@@ -30,6 +31,7 @@ impl Kinds {
         let devices: Vec<_> = records.into_iter().filter_map(|kind| kind.device).collect();
         Ok(Self {
             abilities: devices.iter().map(abilities).collect(),
+            names: devices.iter().map(Device::to_string).collect(),
             devices,
         })
     }
@@ -55,6 +57,7 @@ impl Kinds {
                 );
                 self.devices.push(device.clone());
                 self.abilities.push(abilities(device));
+                self.names.push(device.to_string());
             }
         }
         let id = index.unwrap_or(self.devices.len() - 1) as u32;
@@ -64,6 +67,11 @@ impl Kinds {
 
     pub fn device(&self, kind: u32) -> &Device {
         &self.devices[kind as usize]
+    }
+
+    /// The device as people read it.
+    pub fn name(&self, kind: u32) -> &str {
+        &self.names[kind as usize]
     }
 
     pub fn abilities(&self, kind: u32) -> &ir::Abilities {

@@ -41,11 +41,19 @@ pub(crate) fn device(device: &mut Device) {
         driver,
         driver_version,
         driver_build,
+        backend_version,
         ..
     } = device;
-    [model, vendor, driver, driver_version, driver_build]
-        .into_iter()
-        .for_each(name);
+    [
+        model,
+        vendor,
+        driver,
+        driver_version,
+        driver_build,
+        backend_version,
+    ]
+    .into_iter()
+    .for_each(name);
     line(&mut device.settings);
     if let Some(abilities) = &mut device.abilities {
         list(&mut abilities.features, name);
@@ -89,7 +97,8 @@ pub(crate) fn reduced(reduced: &mut Reduced) -> Result<()> {
     );
     for file in &reproducer.files {
         require!(
-            file.has_plain_name() && !file.name.eq_ignore_ascii_case(crate::report::NAME),
+            proto::is_plain_name(&file.name)
+                && !file.name.eq_ignore_ascii_case(crate::report::NAME),
             "a reproducer cannot have a file named {:?}",
             file.name
         );

@@ -2,22 +2,25 @@
 
 use std::fmt::{self, Write};
 
-use proto::{Blame, FailureKind, FindingView, Reproducer, Summary};
+use proto::{Blame, Device, FailureKind, FindingView, History, Reproducer, State, Summary};
+
+use crate::export::Further;
+use crate::markdown::{block, cell, text};
 
 pub(crate) const NAME: &str = "report.md";
 const MAX_MISMATCHES: usize = 16;
 
-pub(crate) fn write(view: &FindingView) -> String {
+pub(crate) fn write(view: &FindingView, further: &[Further]) -> String {
     let mut out = String::new();
-    sections(&mut out, view).expect("a string takes any text");
+    sections(&mut out, view, further).expect("a string takes any text");
     out
 }
 
-fn sections(out: &mut String, view: &FindingView) -> fmt::Result {
+fn sections(out: &mut String, view: &FindingView, further: &[Further]) -> fmt::Result {
     let summary = view.summary.clone().unwrap_or_default();
     let reproducer = view.reproducer.clone().unwrap_or_default();
-    introduction(out, &summary)?;
-    instructions(out, &reproducer)?;
+    introduction(out, &summary, view)?;
+    instructions(out, &reproducer, summary.blame())?;
     if !reproducer.mismatches.is_empty() {
         writeln!(out, "\n## Expected and observed\n")?;
         writeln!(
@@ -29,7 +32,7 @@ fn sections(out: &mut String, view: &FindingView) -> fmt::Result {
                 .invocation
                 .map(|index| index.to_string())
                 .unwrap_or_default();
-            let (place, expected, observed) = (text(&m.place), m.expected, m.observed);
+            let (place, expected, observed) = (cell(&m.place), m.expected, m.observed);
             writeln!(
                 out,
                 "| {place} | {invocation} | {expected} ({expected:#x}) | {observed} ({observed:#x}) |"
@@ -50,17 +53,9 @@ fn sections(out: &mut String, view: &FindingView) -> fmt::Result {
             block("text", &reproducer.message)
         )?;
     }
-    let language = if reproducer.source.contains("@compute") {
-        "wgsl"
-    } else {
-        "glsl"
-    };
-    writeln!(
-        out,
-        "\n## Shader\n\n{}",
-        block(language, &reproducer.source)
-    )?;
+    writeln!(out, "\n## Shader\n\n{}", shader(&reproducer))?;
     devices(out, view)?;
+    further.iter().try_for_each(|it| variant(out, it, view))?;
     writeln!(
         out,
         "\n## Where the fault lies\n\n{}",
@@ -84,7 +79,7 @@ fn sections(out: &mut String, view: &FindingView) -> fmt::Result {
     )
 }
 
-fn introduction(out: &mut String, summary: &Summary) -> fmt::Result {
+fn introduction(out: &mut String, summary: &Summary, view: &FindingView) -> fmt::Result {
     let what = match summary.failure() {
         FailureKind::WrongResult => "gives a wrong result",
         FailureKind::Crash => "causes a crash",
@@ -96,11 +91,29 @@ fn introduction(out: &mut String, summary: &Summary) -> fmt::Result {
         1.0.. => "every run".to_owned(),
         share => format!("{:.1}% of runs", share * 100.0),
     };
-    let (title, device) = (text(&summary.title), text(&summary.found_on));
-    writeln!(
-        out,
-        "# {title}\n\nThe compute shader below {what} on {device}, in {rate}."
-    )?;
+    let history = view.main_history.clone().unwrap_or_default();
+    let newest = history.last_bad.as_ref();
+    let device = newest.map_or(summary.found_on.clone(), Device::to_string);
+    let row = view.rows.iter().find(|row| row.device.as_ref() == newest);
+    let subject = match row.and_then(|row| row.standing?.failing_variant()) {
+        Some(index @ 1..) => format!("Variant {} of the compute shader below", index + 1),
+        _ => "The compute shader below".into(),
+    };
+    let title = text(&summary.title);
+    write!(out, "# {title}\n\n{subject} {what} on {}", text(&device))?;
+    match device == summary.found_on {
+        true => write!(out, ", in {rate}.")?,
+        false => write!(out, ".")?,
+    }
+    course(out, &history, summary.state())?;
+    if device != summary.found_on {
+        let first = text(&summary.found_on);
+        write!(
+            out,
+            " The shader and the results below are from {first}, where it failed in {rate}."
+        )?;
+    }
+    writeln!(out)?;
     writeln!(
         out,
         "\n| statements | SPIR-V instructions | hits while fuzzing |\n|---|---|---|"
@@ -114,25 +127,82 @@ fn introduction(out: &mut String, summary: &Summary) -> fmt::Result {
     )
 }
 
-fn instructions(out: &mut String, reproducer: &Reproducer) -> fmt::Result {
-    let has = |name| reproducer.files.iter().any(|file| file.name == name);
-    writeln!(out, "\n## To reproduce\n")?;
-    if has("repro.amber") {
-        writeln!(out, "`repro.amber` checks its own results.\n")?;
-    }
-    if has("repro.html") {
-        writeln!(
+/// Whether it is a regression, and whether it is fixed.
+fn course(out: &mut String, history: &History, state: State) -> fmt::Result {
+    let release = |device: &Device| match device.backend_version.is_empty() {
+        true => text(&device.release()),
+        false => text(&format!("{} with {}", device.release(), device.via())),
+    };
+    if let Some((good, bad)) = history.last_good.as_ref().zip(history.first_bad.as_ref()) {
+        let (good, bad) = (release(good), release(bad));
+        write!(
             out,
-            "`repro.html` runs the shader in any browser with WebGPU.\n"
+            " This is a **regression**: the last good release is {good}, and the first bad one {bad}."
+        )?;
+    } else if state == State::Regressed {
+        write!(
+            out,
+            " This is a **regression**: it counted as fixed before."
         )?;
     }
-    let names: Vec<_> = reproducer
-        .files
-        .iter()
-        .map(|file| format!("`{}`", file.name))
-        .collect();
+    match &history.fixed_in {
+        Some(device) => write!(out, " It is **fixed** in {}.", release(device)),
+        None if state == State::Fixed => write!(out, " It counts as **fixed** by now."),
+        None => Ok(()),
+    }
+}
+
+fn shader(reproducer: &Reproducer) -> String {
+    let is_wgsl = reproducer.source.contains("@compute");
+    block(if is_wgsl { "wgsl" } else { "glsl" }, &reproducer.source)
+}
+
+fn instructions(out: &mut String, reproducer: &Reproducer, blame: Blame) -> fmt::Result {
+    const SCRIPT: (&str, &str) = ("repro.amber", "checks its own results.");
+    const WGSL: (&str, &str) = ("repro.wgsl", "is the shader.");
+    const PAGE: (&str, &str) = ("repro.html", "runs the shader in any browser with WebGPU.");
+    const ASIDE: (&str, &str) = (
+        "repro.amber",
+        "runs no translator, so it is only for comparison: a fix will not change its verdict.",
+    );
+    let guide: &[_] = match blame {
+        Blame::Naga | Blame::Browser => &[WGSL, PAGE, ASIDE],
+        _ => &[SCRIPT, PAGE],
+    };
+    writeln!(out, "\n## To reproduce\n")?;
+    for (name, purpose) in guide {
+        if reproducer.files.iter().any(|file| file.name == *name) {
+            writeln!(out, "`{name}` {purpose}\n")?;
+        }
+    }
+    files(out, reproducer, "")
+}
+
+fn files(out: &mut String, reproducer: &Reproducer, folder: &str) -> fmt::Result {
+    let name = |file: &proto::File| format!("`{folder}{}`", file.name);
+    let names: Vec<_> = reproducer.files.iter().map(name).collect();
     writeln!(out, "Files: {}.", names.join(", "))?;
     list(out, &reproducer.notes)
+}
+
+fn variant(out: &mut String, further: &Further, view: &FindingView) -> fmt::Result {
+    let fails_it = |row: &&proto::Row| {
+        row.standing.and_then(|standing| standing.failing_variant()) == Some(further.index)
+    };
+    let devices = view
+        .rows
+        .iter()
+        .filter(fails_it)
+        .flat_map(|row| &row.device);
+    let devices: Vec<_> = devices.map(|device| text(&device.to_string())).collect();
+    writeln!(
+        out,
+        "\n## Variant {}\n\nAnother case of this bug. It is the one to run on {}.\n\n{}\n",
+        further.index + 1,
+        devices.join(" and on "),
+        shader(&further.reproducer)
+    )?;
+    files(out, &further.reproducer, &(further.folder() + "/"))
 }
 
 fn devices(out: &mut String, view: &FindingView) -> fmt::Result {
@@ -146,17 +216,14 @@ fn devices(out: &mut String, view: &FindingView) -> fmt::Result {
         .filter_map(|row| row.device.as_ref().zip(row.standing))
     {
         let driver = format!("{} {} {}", device.driver, device.release(), device.settings);
-        let (name, driver) = (text(&device.name), text(driver.trim()));
+        let (name, driver) = (cell(&device.name), cell(&driver));
         writeln!(
             out,
             "| {name} | {driver} | {} | {standing} |",
-            device.backend()
+            cell(&device.via())
         )?;
     }
-    let changes = view
-        .histories
-        .iter()
-        .filter(|h| h.last_good.is_some() || h.fixed_in.is_some());
+    let changes = view.histories.iter();
     list(out, &changes.map(ToString::to_string).collect::<Vec<_>>())
 }
 
@@ -181,24 +248,4 @@ fn list(out: &mut String, items: &[String]) -> fmt::Result {
     items
         .iter()
         .try_for_each(|item| writeln!(out, "- {}", text(item)))
-}
-
-/// Outside text as one line with no markup.
-fn text(outside: &str) -> String {
-    let mut out = String::new();
-    for c in outside.chars() {
-        if "\\`*_[]<>|&~$".contains(c) {
-            out.push('\\');
-        }
-        out.push(if c.is_control() { ' ' } else { c });
-    }
-    out
-}
-
-/// Outside text in a fence that it cannot close.
-fn block(language: &str, outside: &str) -> String {
-    let longest = outside.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    let shown = outside.replace(|c: char| c.is_control() && c != '\n' && c != '\t', " ");
-    format!("{fence}{language}\n{}\n{fence}", shown.trim_end())
 }

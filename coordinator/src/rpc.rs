@@ -103,7 +103,7 @@ service! {
         Viewer get_backlog(BacklogRequest) -> Backlog;
         Viewer list_findings(Query) -> FindingList;
         Viewer get_finding(FindingId) -> FindingView;
-        Viewer export(FindingId) -> Bundle;
+        Viewer export(ExportRequest) -> Bundle;
         Viewer list_calibrations(Nothing) -> CalibrationList;
         Operator calibrate(Calibration) -> Acknowledged;
         Operator submit_hit(StrayHit) -> Receipt;

@@ -248,9 +248,9 @@ impl Courier {
     fn body(&self, notice: &Notice, finding: &Summary) -> Value {
         let url = format!("{}/findings/{}", self.dashboard, finding.id);
         let (event, failure) = (event(notice), finding.failure());
-        let outside = format!("{} on {}", finding.title, finding.found_on);
+        let outside = format!("{} on {}", finding.title, finding.seen_on());
         // Chat programs show `text`, and take no markup or mention from a code span.
-        let outside = outside.replace(|c: char| c.is_control() || "`<>".contains(c), " ");
+        let outside = proto::plain(&outside).replace(['`', '<', '>'], " ");
         json!({
             "id": format!("{:016x}", notice.id),
             "event": event,
@@ -264,6 +264,7 @@ impl Courier {
                 "hits": finding.hits,
                 "title": finding.title,
                 "found_on": finding.found_on,
+                "regressed_on": Some(&finding.regressed_on).filter(|it| !it.is_empty()),
                 "url": url,
             },
         })

@@ -237,11 +237,17 @@ impl State {
             return Ok(None);
         };
         let (device, case) = (devices[first.seat].0, first.case);
+        let hit: proto::Hit = self.store.get(Table::Hit, case)?;
         let task = ReduceTask {
+            // A stand-in's pass may fix the finding, so it takes as many runs as a check.
+            runs: match first.stand_in {
+                true => crate::findings::runs_to_pass(hit.reproduces),
+                false => 1,
+            },
             case,
             seed: first.seed,
             stand_in: first.stand_in,
-            hit: Some(self.store.get(Table::Hit, case)?),
+            hit: Some(hit),
             waiting: ready.len() as u32 - 1,
             idle: !self.campaigns.need(member),
         };
@@ -305,9 +311,7 @@ impl State {
                             self.findings
                                 .add_hit(hit, origin, &self.kinds, &mut self.store)
                         }
-                        Some(Found::Known(id)) => {
-                            self.findings.add_known(&id, kind, 1, &self.kinds)
-                        }
+                        Some(Found::Known(id)) => self.findings.add_known(&id, kind, 1),
                         Some(Found::Fatal(fatal)) => self.findings.add_fatal(
                             fatal,
                             origin,

@@ -39,7 +39,8 @@ named!(CampaignState: Running "running", Paused "paused", Stopped "stopped", Fin
 named!(Duty: Search "fuzzing", Opinion "second opinions", Resting "resting");
 named!(FailureKind: WrongResult "wrong-result", Crash "crash", Hang "hang", Rejected "rejected",
     ForbiddenOutcome "forbidden-outcome");
-named!(Opinion: Fails "fails", Passes "passes", CannotRun "cannot run", Unchecked "not checked");
+named!(Opinion: Fails "fails", Passes "passes", CannotRun "cannot run",
+    Inconclusive "inconclusive", Unchecked "not checked");
 named!(Order: Attention "attention", Hits "hits", Newest "newest", LastSeen "last-seen",
     Size "size");
 named!(OutcomeClass: Sequential "sequential", Interleaved "interleaved", Weak "weak",
@@ -74,6 +75,13 @@ impl Device {
         identity(self) == identity(other)
     }
 
+    /// The back end, with its version where it has one.
+    pub fn via(&self) -> String {
+        format!("{} {}", self.backend(), self.backend_version)
+            .trim_end()
+            .into()
+    }
+
     /// The driver's version, with the build where there is one.
     pub fn release(&self) -> String {
         match self.driver_build.as_str() {
@@ -93,7 +101,7 @@ impl fmt::Display for Device {
         if !self.settings.is_empty() {
             write!(f, " with {}", self.settings)?;
         }
-        write!(f, " via {}", self.backend())
+        write!(f, " via {}", self.via())
     }
 }
 
@@ -101,7 +109,7 @@ impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.opinion())?;
         match (self.opinion(), self.check) {
-            (Opinion::Fails, Some(check)) => {
+            (Opinion::Fails | Opinion::Inconclusive, Some(check)) => {
                 write!(
                     f,
                     ": {} in {} of {} runs",
@@ -115,6 +123,9 @@ impl fmt::Display for Standing {
             }
             (Opinion::Passes, Some(check)) => write!(f, ": {} runs", check.runs)?,
             _ => {}
+        }
+        if self.partial {
+            write!(f, ", of the variants that it can run")?;
         }
         if self.due() == Due::Recheck {
             write!(f, " (recheck waiting)")?;
@@ -143,6 +154,9 @@ impl fmt::Display for History {
         for (step, device) in steps {
             if let Some(device) = device {
                 write!(f, "{separator} {step} {}", device.release())?;
+                if !device.backend_version.is_empty() {
+                    write!(f, " with {}", device.via())?;
+                }
                 separator = ',';
             }
         }

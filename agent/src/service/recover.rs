@@ -165,6 +165,7 @@ impl Retrial<'_> {
                     revision: task.revision,
                     check: Some(check),
                     fatal: true,
+                    skipped: Vec::new(),
                 };
                 (what, News::Check(report))
             }

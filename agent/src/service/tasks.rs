@@ -10,8 +10,8 @@ use proto::report_request::News;
 use proto::task::Work;
 use proto::trial::Found;
 use proto::{
-    CheckCase, CheckReport, CheckTask, FailureKind, ReduceReport, ReduceTask, ReportRequest, Saved,
-    SearchReport, SearchTask, Task, Verdict,
+    CheckReport, CheckTask, FailureKind, ReduceReport, ReduceTask, ReportRequest, Saved,
+    SearchReport, SearchTask, Task, Unable, Verdict,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -312,19 +312,25 @@ impl Assignment {
             }
             lab::Reduction::Lost => {
                 // Only a case that passes may be dropped. On a busy machine, a timeout can hide its failure.
-                if let lab::Check::Ran {
-                    kind: Some(kind), ..
-                } = labs[0].check(&hit.case, 1)?
-                {
-                    let (seed, kind) = (task.seed, wire::failure(kind));
-                    return Err(format!(
-                        "seed {seed} does not fail steadily (now: {kind}); its case is kept"
-                    )
-                    .into());
+                let seed = task.seed;
+                match self.check_case(&hit.case, task.runs, &mut labs[0])? {
+                    _ if self.is_cancelled() => return Ok(None),
+                    None if task.stand_in => return Ok(news(Outcome::Unable(Unable {}))),
+                    None => {
+                        return Err(format!("seed {seed} cannot run now; its case is kept").into());
+                    }
+                    Some(check) if check.failures > 0 => {
+                        let kind = check.failure();
+                        return Err(format!(
+                            "seed {seed} does not fail steadily (now: {kind}); its case is kept"
+                        )
+                        .into());
+                    }
+                    Some(_) => {}
                 }
                 if !task.stand_in {
                     (self.core.link.tell)(Event::Lost {
-                        seed: task.seed,
+                        seed,
                         device: self.device().to_string(),
                     });
                 }
@@ -335,41 +341,48 @@ impl Assignment {
     }
 
     fn check(&self, task: &CheckTask, lab: &mut Lab) -> Result<Option<News>, Failure> {
-        let mut verdict = None;
+        let (mut verdict, mut skipped) = (None::<proto::Check>, Vec::new());
         for (variant, case) in (0..).zip(&task.cases) {
-            let Some(check) = self.check_case(case, lab)? else {
+            let Some(check) = self.check_case(&case.case, case.runs, lab)? else {
+                skipped.push(variant);
                 continue;
             };
             let check = proto::Check { variant, ..check };
-            if check.failures > 0 {
+            if check.failures > 0 && check.failure() == case.failure() {
                 verdict = Some(check);
                 break;
             }
-            verdict.get_or_insert(check);
+            // Another kind of failure outweighs a pass, but a later case may still show the known one.
+            if verdict.is_none_or(|earlier| earlier.failures == 0 && check.failures > 0) {
+                verdict = Some(check);
+            }
         }
         let report = CheckReport {
             finding: task.finding.clone(),
             revision: task.revision,
             check: verdict,
             fatal: false,
+            skipped,
         };
         Ok((!self.is_cancelled()).then_some(News::Check(report)))
     }
 
     /// Runs in growing batches and stops at the first failure, which may cost a whole timeout.
-    fn check_case(&self, case: &CheckCase, lab: &mut Lab) -> Result<Option<proto::Check>, Failure> {
+    fn check_case(
+        &self,
+        case: &[u8],
+        wanted: u32,
+        lab: &mut Lab,
+    ) -> Result<Option<proto::Check>, Failure> {
         let mut total = proto::Check::default();
-        while total.failures == 0 && total.runs < case.runs && !self.is_cancelled() {
-            let batch = total
-                .runs
-                .saturating_mul(3)
-                .clamp(1, case.runs - total.runs);
+        while total.failures == 0 && total.runs < wanted && !self.is_cancelled() {
+            let batch = total.runs.saturating_mul(3).clamp(1, wanted - total.runs);
             let lab::Check::Ran {
                 runs,
                 failures,
                 kind,
                 observed,
-            } = lab.check(&case.case, batch)?
+            } = lab.check(case, batch)?
             else {
                 return Ok(None);
             };

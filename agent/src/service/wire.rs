@@ -28,6 +28,7 @@ pub fn device(device: &gpu::Device) -> proto::Device {
         driver_build: device.driver_build.clone(),
         settings: settings.collect::<Vec<_>>().join(" "),
         backend: backend(device.backend).into(),
+        backend_version: device.backend_version(),
         software: device.software,
         abilities: Some(proto::Abilities {
             features: abilities.features.into_iter().collect(),

@@ -113,7 +113,7 @@ pub fn table(findings: &[Summary]) {
             finding
                 .statements
                 .map_or("-".into(), |statements| statements.to_string()),
-            words::shortened(&finding.found_on, 48),
+            words::shortened(finding.seen_on(), 48),
             words::shortened(&finding.title, 80),
         ]
     };
@@ -137,6 +137,7 @@ struct Entry<'a> {
     reproduces: f64,
     title: &'a str,
     found_on: &'a str,
+    regressed_on: Option<&'a str>,
     first_seen: String,
     last_seen: String,
     link: Option<&'a str>,
@@ -155,6 +156,7 @@ fn entry(finding: &Summary) -> Entry<'_> {
         reproduces: finding.reproduces,
         title: &finding.title,
         found_on: &finding.found_on,
+        regressed_on: Some(finding.regressed_on.as_str()).filter(|device| !device.is_empty()),
         first_seen: words::date(finding.first_seen),
         last_seen: words::date(finding.last_seen),
         link: Some(finding.link.as_str()).filter(|link| !link.is_empty()),

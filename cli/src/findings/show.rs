@@ -56,6 +56,9 @@ fn print_summary(summary: &Summary) {
     say!("State       {}", summary.state());
     say!("Blame       {}", summary.blame());
     say!("Found on    {}", summary.found_on);
+    if !summary.regressed_on.is_empty() {
+        say!("Back on     {}", summary.regressed_on);
+    }
     let [first, last] = [summary.first_seen, summary.last_seen].map(words::date);
     say!("Hits        {}, from {first} to {last}", summary.hits);
     say!("Reproduces  in {:.1}% of runs", summary.reproduces * 100.0);
@@ -107,12 +110,7 @@ fn print_devices(view: &FindingView) {
         ]
     };
     output::table(&["DEVICE", "BUILD", "RESULT"], rows(view).map(row));
-    section(
-        "History",
-        view.histories
-            .iter()
-            .filter(|h| h.last_good.is_some() || h.fixed_in.is_some()),
-    );
+    section("History", &view.histories);
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = impl std::fmt::Display>) {

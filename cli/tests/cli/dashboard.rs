@@ -91,12 +91,13 @@ fn a_campaigns_finding_is_read_downloaded_and_marked_by_keyboard() {
     let packed = tab.download(&format!("/findings/{id}/export.zip"));
     let mut zip = zip::ZipArchive::new(Cursor::new(packed)).unwrap();
     zip.extract(farm.path("")).unwrap();
-    text(&mut farm.on_store(&format!("export {id} --out export")));
-    for file in std::fs::read_dir(farm.path("export")).unwrap().flatten() {
-        let twin = farm.path(&format!("finding-{id}")).join(file.file_name());
+    let export = support::json(&mut farm.on_store(&format!("export {id} --out export")));
+    for file in export["files"].as_array().unwrap() {
+        let file = file.as_str().unwrap();
+        let twin = file.replacen("export", &format!("finding-{id}"), 1);
         assert_eq!(
-            std::fs::read(file.path()).unwrap(),
-            std::fs::read(twin).unwrap()
+            std::fs::read(farm.path(file)).unwrap(),
+            std::fs::read(farm.path(&twin)).unwrap()
         );
     }
 

@@ -8,7 +8,8 @@ use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use proto::{
-    Bundle, Device, FindingId, History, Named, Origin, Reproducer, Role, Standing, Summary,
+    Bundle, Device, ExportRequest, FindingId, History, Named, Origin, Reproducer, Role, Standing,
+    Summary,
 };
 use zip::write::{SimpleFileOptions, ZipWriter};
 
@@ -35,7 +36,6 @@ struct Finding {
     map: Map,
     twin: Option<Vec<Listing>>,
     rows: Vec<(Device, Standing)>,
-    /// Only those in which a version made a difference.
     histories: Vec<History>,
     /// By variant.
     found_on: Vec<String>,
@@ -63,7 +63,7 @@ impl Finding {
         let (mut files, mut launch) = (Vec::new(), None);
         if let Some(best) = finding.variants.first() {
             let id = finding.id.clone();
-            files = farm.export(FindingId { id })?.files;
+            files = farm.export(whole(id))?.files;
             let case: Vec<u8> = farm.state()?.store.get(Table::Case, best.case)?;
             launch = ir::Case::decode(&case).ok().map(|case| case.program.launch);
         }
@@ -91,17 +91,13 @@ impl Finding {
             .rows
             .into_iter()
             .filter_map(|row| row.device.zip(row.standing));
-        let mut histories = view.histories;
-        histories.retain(|it| it.last_good.is_some() || it.fixed_in.is_some());
         let found_on = {
             let kinds = &farm.state()?.kinds;
             let origins = finding
                 .variants
                 .iter()
                 .map(|it| it.origin.unwrap_or_default());
-            origins
-                .map(|it| kinds.device(it.kind).to_string())
-                .collect()
+            origins.map(|it| kinds.name(it.kind).into()).collect()
         };
         Ok(Self {
             frame: Frame::new(Section::Findings, role),
@@ -114,7 +110,7 @@ impl Finding {
             }),
             twin,
             rows: rows.collect(),
-            histories,
+            histories: view.histories,
             found_on,
             files: files.into_iter().map(|file| file.name).collect(),
             finding,
@@ -165,23 +161,25 @@ fn download(name: &str, kind: &str, contents: Vec<u8>) -> Answer {
     Ok((headers, contents).into_response())
 }
 
+fn whole(id: String) -> ExportRequest {
+    ExportRequest {
+        id,
+        for_suite: false,
+    }
+}
+
 async fn bundle(site: &Site, id: String) -> Result<Bundle> {
-    site.farm
-        .off_thread(|farm| farm.export(FindingId { id }))
-        .await
+    site.farm.off_thread(|farm| farm.export(whole(id))).await
 }
 
 pub async fn export(State(site): State<Site>, Path(id): Path<String>) -> Answer {
-    let Bundle { summary, files } = bundle(&site, id).await?;
-    let folder = format!("finding-{}", summary.unwrap_or_default().id);
+    let mut bundle = bundle(&site, id).await?;
+    let folder = format!("finding-{}", bundle.summary.take().unwrap_or_default().id);
     let pack = || {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        for file in &files {
-            zip.start_file(
-                format!("{folder}/{}", file.name),
-                SimpleFileOptions::default(),
-            )?;
-            zip.write_all(&file.contents)?;
+        for (path, contents) in bundle.entries() {
+            zip.start_file(format!("{folder}/{path}"), SimpleFileOptions::default())?;
+            zip.write_all(contents)?;
         }
         zip.finish()
     };

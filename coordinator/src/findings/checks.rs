@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use proto::{Blame, CheckCase, CheckReport, CheckTask, Due, Finding, Opinion, State};
 
-use super::{Findings, blame, history, standing, standing_mut, twins};
+use super::{Findings, blame, cause, history, releases, standing, standing_mut, twins};
 use crate::fleet::{Kinds, Unit};
 use crate::store::Table;
 use crate::{Result, Store};
@@ -14,7 +14,7 @@ const MISS: f64 = 0.001;
 const MAX_RUNS: f64 = 20_000.0;
 
 /// Assumes half the measured rate, which comes from few runs and from another moment.
-fn runs_to_pass(reproduces: f64) -> u32 {
+pub(crate) fn runs_to_pass(reproduces: f64) -> u32 {
     let rate = reproduces.clamp(1e-6, 1.0) / 2.0;
     (MISS.ln() / (1.0 - rate).ln()).ceil().min(MAX_RUNS) as u32
 }
@@ -25,6 +25,29 @@ pub(super) fn is_due(finding: &Finding, kind: u32) -> bool {
         Due::No => false,
         Due::Opinion => finding.state() != State::Ignored && !finding.fatal,
         Due::Recheck => true,
+    }
+}
+
+fn opinion(finding: &Finding, report: &CheckReport, kind: u32, kinds: &Kinds) -> Opinion {
+    let Some(check) = report.check else {
+        return Opinion::CannotRun;
+    };
+    let variant = |index: u32| finding.variants.get(index as usize);
+    if check.failures > 0 {
+        return match variant(check.variant) {
+            Some(variant) if variant.failure() == check.failure() => Opinion::Fails,
+            _ => Opinion::Inconclusive,
+        };
+    }
+    let on_line = |other| releases::same_line(kinds.device(other), kinds.device(kind));
+    let showed_here = |&index: &u32| {
+        let mut standings = finding.standings.iter();
+        variant(index).is_some_and(|variant| on_line(cause::kind(variant)))
+            || standings.any(|it| it.failing_variant() == Some(index as usize) && on_line(it.kind))
+    };
+    match report.skipped.iter().any(showed_here) {
+        true => Opinion::CannotRun,
+        false => Opinion::Passes,
     }
 }
 
@@ -52,6 +75,7 @@ impl Findings {
             Ok(CheckCase {
                 case: store.get(Table::Case, variant.case)?,
                 runs: runs_to_pass(reproduces),
+                failure: variant.failure,
             })
         });
         Ok(CheckTask {
@@ -71,18 +95,14 @@ impl Findings {
         let Some(mut finding) = self.all.get(&report.finding).filter(current).cloned() else {
             return;
         };
-        let opinion = match report.check {
-            None => Opinion::CannotRun,
-            Some(check) if check.failures > 0 => Opinion::Fails,
-            Some(_) => Opinion::Passes,
-        };
+        let opinion = opinion(&finding, &report, kind, kinds);
         finding.fatal |= report.fatal;
         let is_sound_twin =
             finding.blame() == Blame::Hardware && !twins::may_show(&finding, unit.seat.unit);
         // A twin that cannot run the cases has answered too, but says nothing for the hardware.
-        match opinion {
-            Opinion::CannotRun => finding.witnesses.retain(|witness| witness.kind != kind),
-            _ => twins::record(&mut finding, unit, opinion == Opinion::Fails),
+        match releases::is_verdict(opinion) {
+            true => twins::record(&mut finding, unit, opinion == Opinion::Fails),
+            false => finding.witnesses.retain(|witness| witness.kind != kind),
         }
         let standing = standing_mut(&mut finding, kind);
         // The same build does not get better by itself, and a failure may depend on the load.
@@ -95,7 +115,9 @@ impl Findings {
         }
         if believed {
             history::observe(&mut finding, kind, opinion, kinds, |finding| {
-                standing_mut(finding, kind).check = report.check;
+                let standing = standing_mut(finding, kind);
+                standing.check = report.check.filter(|_| opinion != Opinion::CannotRun);
+                standing.partial = opinion == Opinion::Passes && !report.skipped.is_empty();
             });
         }
         finding.set_blame(blame::of(&finding, kinds));

@@ -6,10 +6,12 @@ use std::collections::BTreeSet;
 use proto::reduce_report::Result as Outcome;
 use proto::{
     Due, FailureKind, Fatal, Finding, Hit, Known, Opinion, Origin, Pending, Provisional,
-    ReduceReport, Reduced, State, Variant,
+    ReduceReport, State, Variant,
 };
 
-use super::{Findings, NOWHERE, cause, history, queue, standing, standing_mut, twins};
+use super::filing::keep;
+use super::releases::is_verdict;
+use super::{Findings, NOWHERE, cause, count, queue, standing, standing_mut, twins};
 use crate::error::require;
 use crate::fleet::{Kinds, Seat, Unit};
 use crate::store::Table;
@@ -24,7 +26,7 @@ impl Findings {
     pub fn add_hit(&mut self, mut hit: Hit, origin: Origin, kinds: &Kinds, store: &mut Store) {
         limits::hit(&mut hit);
         if let Some(id) = self.told_by(hit.kind(), &hit.signature, origin, kinds) {
-            return self.add_known(&id, origin.kind, 1, kinds);
+            return self.add_known(&id, origin.kind, 1);
         }
         let telling = cause::is_telling(hit.kind(), &hit.signature);
         let fits = |finding: &&Finding| {
@@ -64,13 +66,6 @@ impl Findings {
         }
         standing_mut(&mut finding, origin.kind).set_opinion(Opinion::Fails);
         count(&mut finding, 1, now());
-        let fixed_later = finding
-            .standings
-            .iter()
-            .any(|s| s.opinion() == Opinion::Passes);
-        if finding.state() == State::Fixed && !fixed_later {
-            history::set_state(&mut finding, State::Regressed);
-        }
         self.put(finding);
     }
 
@@ -137,7 +132,7 @@ impl Findings {
             let mut finding = self.all[&heir].clone();
             super::triage::inherit_notes(&mut finding, &source);
             self.put(finding);
-            self.add_known(&heir, held.kind, source.hits, kinds);
+            self.add_known(&heir, held.kind, source.hits);
             self.retire(&source.id, &heir);
         }
     }
@@ -168,14 +163,15 @@ impl Findings {
     }
 
     /// Counts hits that an agent recognised without reducing them.
-    pub fn add_known(&mut self, id: &str, kind: u32, hits: u64, kinds: &Kinds) {
+    pub fn add_known(&mut self, id: &str, kind: u32, hits: u64) {
         let Some(mut finding) = self.recognised(id).cloned() else {
             return;
         };
         count(&mut finding, hits, now());
         finding.variants[0].hits += hits;
         // Recognition can be wrong, so only the finding's own case may say that it is back.
-        if finding.state() == State::Fixed && !history::is_fixed(&finding, kinds) {
+        let has_verdict = standing(&finding, kind).is_some_and(|it| is_verdict(it.opinion()));
+        if finding.state() == State::Fixed && !has_verdict {
             let standing = standing_mut(&mut finding, kind);
             standing.due = standing.due.max(Due::Opinion.into());
         }
@@ -278,12 +274,18 @@ impl Findings {
                 });
                 return Ok(());
             }
-            Outcome::Lost(_) if stand_in => {
-                queue::note_pass(&mut source, index, unit.seat, kinds);
+            Outcome::Lost(_) if !stand_in => (None, 1),
+            Outcome::Lost(_) | Outcome::Unable(_) => {
+                let opinion = match outcome {
+                    Outcome::Lost(_) => Opinion::Passes,
+                    _ => Opinion::CannotRun,
+                };
+                queue::note_try(&mut provisional.pending[index], unit.seat, opinion);
+                source.provisional = Some(provisional);
+                queue::conclude(&mut source, unit.seat.kind, kinds);
                 self.put(source);
                 return Ok(());
             }
-            Outcome::Lost(_) => (None, 1),
             Outcome::Fatal(Fatal { hit, whole }) => {
                 let variant = keep(
                     whole.unwrap_or_default(),
@@ -302,7 +304,7 @@ impl Findings {
                     self.recognised(&id).is_some(),
                     "there is no known finding {id:?}"
                 );
-                self.add_known(&id, provisional.kind, share, kinds);
+                self.add_known(&id, provisional.kind, share);
                 (Some(id), share)
             }
             Outcome::Reduced(reduced) => {
@@ -322,7 +324,7 @@ impl Findings {
         source.hits -= hits;
         if provisional.pending.is_empty() {
             if !provisional.heir.is_empty() && source.hits > 0 {
-                self.add_known(&provisional.heir, provisional.kind, source.hits, kinds);
+                self.add_known(&provisional.heir, provisional.kind, source.hits);
             }
             self.retire(
                 &source.id,
@@ -333,74 +335,14 @@ impl Findings {
                 },
             );
         } else {
-            self.put(Finding {
-                provisional: Some(provisional),
-                ..source
-            });
+            source.provisional = Some(provisional);
+            queue::conclude(&mut source, unit.seat.kind, kinds);
+            self.put(source);
         }
         if self.index.by_signature.contains_key(&signature) {
             self.settle(&signature, kinds, store);
         }
         Ok(())
-    }
-
-    /// Puts a reduced case in the finding of its cause, and returns that finding's ID.
-    fn file(
-        &mut self,
-        variant: Variant,
-        source: &Finding,
-        found_at: u64,
-        unit: &Unit,
-        kinds: &Kinds,
-        store: &mut Store,
-    ) -> String {
-        let of_owner = self
-            .index
-            .by_owner
-            .get(&variant.owner)
-            .into_iter()
-            .flatten();
-        let mut kin = cause::kin(of_owner.map(|(_, id)| &self.all[id]), &variant).into_iter();
-        let existing = kin.next().cloned();
-        let duplicates = kin.filter(|other| cause::is_duplicate(other, &variant));
-        let duplicates: Vec<_> = duplicates.cloned().collect();
-        let mut finding = existing.unwrap_or_else(|| {
-            let state = if source.state() == State::Reducing {
-                State::Open
-            } else {
-                source.state()
-            };
-            Finding {
-                state: state.into(),
-                ..self.blank()
-            }
-        });
-        super::triage::inherit_notes(&mut finding, source);
-        let kind = cause::kind(&variant);
-        count(&mut finding, variant.hits, found_at);
-        twins::record(&mut finding, unit, true);
-        history::observe(&mut finding, kind, Opinion::Fails, kinds, |finding| {
-            let mut variants = vec![variant];
-            for other in duplicates {
-                variants.append(&mut self.take_over(finding, other));
-            }
-            for case in variants
-                .into_iter()
-                .filter_map(|variant| cause::absorb(finding, variant))
-            {
-                store.delete(Table::Case, case);
-                store.delete(Table::Reproducer, case);
-            }
-        });
-        // The digest of a wrong result is needed to compare kinds.
-        let wrong = finding.variants[0].failure() == FailureKind::WrongResult;
-        let standing = standing_mut(&mut finding, kind);
-        if wrong && standing.check.is_none() && standing.due() == Due::No {
-            standing.set_due(Due::Opinion);
-        }
-        let id = finding.id.clone();
-        self.put(finding);
-        id
     }
 }
 
@@ -410,48 +352,5 @@ fn waiting(origin: Origin) -> Pending {
         origin: Some(origin),
         found_at: now(),
         ..Pending::default()
-    }
-}
-
-fn count(finding: &mut Finding, hits: u64, found_at: u64) {
-    finding.hits += hits;
-    finding.first_seen = finding.first_seen.min(found_at);
-    finding.last_seen = finding.last_seen.max(found_at);
-    finding.changed_at = now();
-}
-
-/// Stores a reduced case and its files.
-fn keep(
-    reduced: Reduced,
-    mut hit: Hit,
-    pending: Pending,
-    hits: u64,
-    kinds: &Kinds,
-    store: &mut Store,
-) -> Variant {
-    let mut reproducer = reduced.reproducer.unwrap_or_default();
-    limits::hit(&mut hit);
-    let telling = cause::is_telling(hit.kind(), &hit.signature);
-    reproducer.message = hit.message;
-    let mut essence = reduced.essence.unwrap_or_default();
-    essence.seconds += pending.seconds;
-    store.put(Table::Case, pending.case, &reduced.case);
-    store.put(Table::Reproducer, pending.case, &reproducer);
-    Variant {
-        case: pending.case,
-        origin: pending.origin,
-        failure: hit.kind,
-        signature: if telling {
-            hit.signature
-        } else {
-            String::new()
-        },
-        owner: cause::owner(
-            essence.layer(),
-            kinds.device(pending.origin.unwrap_or_default().kind),
-        ),
-        essence: Some(essence),
-        hits,
-        pinned: false,
     }
 }

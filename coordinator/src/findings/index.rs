@@ -59,7 +59,10 @@ fn file<K: Clone + Eq + Hash, T: Ord>(
     item: T,
     present: bool,
 ) {
-    let set = map.entry(key.clone()).or_default();
+    let set = match map.get_mut(key) {
+        Some(set) => set,
+        None => map.entry(key.clone()).or_default(),
+    };
     toggle(set, item, present);
     if set.is_empty() {
         map.remove(key);

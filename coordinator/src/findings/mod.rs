@@ -4,11 +4,13 @@ mod blame;
 mod cause;
 mod census;
 mod checks;
+mod filing;
 mod history;
 mod hits;
 mod index;
 mod query;
 mod queue;
+mod releases;
 mod triage;
 mod twins;
 
@@ -17,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use proto::{Finding, Notice, Standing};
 
 pub(crate) use census::{Batch, Census};
+pub(crate) use checks::runs_to_pass;
 
 use crate::store::Table;
 use crate::{Error, Result, Store, now, random};
@@ -183,6 +186,13 @@ fn standing(finding: &Finding, kind: u32) -> Option<&Standing> {
         .standings
         .iter()
         .find(|standing| standing.kind == kind)
+}
+
+fn count(finding: &mut Finding, hits: u64, found_at: u64) {
+    finding.hits += hits;
+    finding.first_seen = finding.first_seen.min(found_at);
+    finding.last_seen = finding.last_seen.max(found_at);
+    finding.changed_at = now();
 }
 
 fn standing_mut(finding: &mut Finding, kind: u32) -> &mut Standing {

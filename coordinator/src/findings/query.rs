@@ -7,7 +7,8 @@ use proto::{
     State, Summary,
 };
 
-use super::{Findings, cause, history};
+use super::releases::{Course, release};
+use super::{Findings, cause};
 use crate::fleet::Kinds;
 use crate::store::Table;
 use crate::{Result, Store};
@@ -20,8 +21,13 @@ impl Findings {
         let describes = |d: &proto::Device| format!("{} {} {d}", d.vendor, d.name).to_lowercase();
         let selected: Vec<_> = kinds
             .iter()
-            .map(|(_, d)| describes(d).contains(&device))
+            .map(|(_, d)| {
+                let wanted = &query.failing_on;
+                describes(d).contains(&device)
+                    && (wanted.is_empty() || wanted.iter().any(|it| it.is_kind_of(d)))
+            })
             .collect();
+        let anywhere = device.is_empty() && query.failing_on.is_empty();
         let allows = |filter: &[i32], value: i32| filter.is_empty() || filter.contains(&value);
         let matches = |finding: &&Finding| {
             let mut failing = finding
@@ -32,7 +38,7 @@ impl Findings {
                 && allows(&query.failures, failure(finding).into())
                 && allows(&query.blames, finding.blame)
                 && finding.changed_at >= query.changed_since
-                && (device.is_empty() || failing.any(|standing| selected[standing.kind as usize]))
+                && (anywhere || failing.any(|standing| selected[standing.kind as usize]))
                 && (text.is_empty() || mentions(finding, &text))
         };
         let ranked = |(index, finding)| ((rank(finding, query.order()), index), finding);
@@ -54,11 +60,13 @@ impl Findings {
             found.select_nth_unstable_by_key(end, |entry| entry.0);
             found.truncate(end);
         }
-        found.sort_unstable_by_key(|entry| entry.0);
-        let page = found
-            .iter()
-            .skip(query.offset as usize)
-            .take(limit as usize);
+        // Only the page itself has to be in order.
+        let start = found.len().min(query.offset as usize);
+        if 0 < start && start < found.len() {
+            found.select_nth_unstable_by_key(start, |entry| entry.0);
+        }
+        found[start..].sort_unstable_by_key(|entry| entry.0);
+        let page = found[start..].iter();
         FindingList {
             findings: page.map(|(_, finding)| summary(finding, kinds)).collect(),
             total,
@@ -93,16 +101,18 @@ impl Findings {
             .iter()
             .map(|&s| (kinds.device(s.kind), s))
             .collect();
-        rows.sort_by_cached_key(|&(d, _)| (&d.driver, history::release(d, kinds), d.backend));
+        rows.sort_by_cached_key(|&(d, _)| (&d.driver, release(d, kinds), d.backend));
         let row = |(device, standing): (&proto::Device, _)| Row {
             device: Some(device.clone()),
             standing: Some(standing),
         };
+        let course = Course::of(finding, kinds);
         Ok(FindingView {
             summary: Some(summary(finding, kinds)),
             reproducer: Some(reproducer),
             rows: rows.into_iter().map(row).collect(),
-            histories: history::histories(finding, kinds),
+            histories: course.histories(),
+            main_history: course.main_history(),
             finding: Some(finding.clone()),
         })
     }
@@ -181,7 +191,13 @@ pub(super) fn summary(finding: &Finding, kinds: &Kinds) -> Summary {
             essence.map_or(0.0, |e| e.reproduces),
         ),
     };
+    let regression = (finding.state() == State::Regressed)
+        .then(|| Course::of(finding, kinds).main_history()?.last_bad);
     Summary {
+        regressed_on: regression
+            .flatten()
+            .map(|it| it.to_string())
+            .unwrap_or_default(),
         id: finding.id.clone(),
         failure: failure(finding).into(),
         state: finding.state,
@@ -192,7 +208,7 @@ pub(super) fn summary(finding: &Finding, kinds: &Kinds) -> Summary {
         instructions: essence.map(|essence| essence.instructions),
         reduce_seconds: essence.map(|essence| essence.seconds),
         reproduces,
-        found_on: kinds.device(kind).to_string(),
+        found_on: kinds.name(kind).into(),
         first_seen: finding.first_seen,
         last_seen: finding.last_seen,
         regressed_at: finding.regressed_at,

@@ -1,8 +1,8 @@
 //! Which waiting cases a device may reduce.
 
-use proto::{FailureKind, Opinion, Pending, Provisional, State};
+use proto::{FailureKind, Finding, Opinion, Pending, Provisional, State};
 
-use super::{Findings, history};
+use super::{Findings, history, releases};
 use crate::fleet::{Fleet, Job, Kinds, Seat};
 use crate::now;
 
@@ -20,7 +20,7 @@ fn may_reduce(pending: &Pending, seat: Seat) -> bool {
     let origin = pending.origin.unwrap_or_default();
     if origin.kind != seat.kind {
         // Kinds are numbered as they are met, so each later release gets one try.
-        return pending.passed_on.is_none_or(|kind| kind < seat.kind);
+        return pending.passed_on.max(pending.unable_on) < Some(seat.kind);
     }
     origin.unit == seat.unit || !pending.twin_passed || now() > pending.found_at + TWIN_WAIT
 }
@@ -44,7 +44,7 @@ impl Findings {
         let suits = move |kind: u32| {
             kind == seat.kind
                 || (!fleet.has_kind(kind)
-                    && history::same_line(kinds.device(kind), kinds.device(seat.kind)))
+                    && releases::same_line(kinds.device(kind), kinds.device(seat.kind)))
         };
         let ids = self.index.provisional.iter();
         ids.filter(move |(kind, ids)| !ids.is_empty() && suits(**kind))
@@ -111,26 +111,24 @@ impl Findings {
     }
 }
 
-/// Keeps a case that passes on a stand-in. When all pass on a later release, that release has the fix.
-pub(super) fn note_pass(finding: &mut proto::Finding, index: usize, seat: Seat, kinds: &Kinds) {
-    let Some(held) = &mut finding.provisional else {
+/// Keeps a case that a stand-in passes or cannot run.
+pub(super) fn note_try(pending: &mut Pending, seat: Seat, opinion: Opinion) {
+    match opinion {
+        _ if pending.origin.unwrap_or_default().kind == seat.kind => pending.twin_passed = true,
+        Opinion::Passes => pending.passed_on = Some(seat.kind),
+        _ => pending.unable_on = Some(seat.kind),
+    }
+}
+
+/// Gives another release its standing, once it has tried every case that still waits.
+pub(super) fn conclude(finding: &mut Finding, kind: u32, kinds: &Kinds) {
+    let cases = || finding.provisional.iter().flat_map(|held| &held.pending);
+    let opinion = if cases().all(|case| case.passed_on == Some(kind)) {
+        Opinion::Passes
+    } else if cases().all(|case| [case.passed_on, case.unable_on].contains(&Some(kind))) {
+        Opinion::CannotRun
+    } else {
         return;
     };
-    if seat.kind == held.kind {
-        held.pending[index].twin_passed = true;
-        return;
-    }
-    held.pending[index].passed_on = Some(seat.kind);
-    if held
-        .pending
-        .iter()
-        .all(|pending| pending.passed_on.is_some())
-    {
-        let release = |kind| history::release(kinds.device(kind), kinds);
-        let later = release(seat.kind) > release(held.kind);
-        super::standing_mut(finding, seat.kind).set_opinion(Opinion::Passes);
-        if later && finding.state() != State::Ignored {
-            history::set_state(finding, State::Fixed);
-        }
-    }
+    history::observe(finding, kind, opinion, kinds, |_| {});
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use proto::{
-    Finding, MarkRequest, MergeRequest, Note, Opinion, SplitRequest, State, Summary, Variant,
+    Due, Finding, MarkRequest, MergeRequest, Note, Opinion, SplitRequest, Standing, State, Summary,
+    Variant,
 };
 
-use super::{Findings, blame, cause, history, query, standing_mut};
+use super::{Findings, blame, cause, history, query, standing, standing_mut};
 use crate::error::require;
 use crate::fleet::Kinds;
 use crate::{Result, now};
@@ -71,6 +72,8 @@ impl Findings {
             if finding.state() == State::Fixed {
                 finding.state = other.state;
             }
+            forget_unshared_passes(&mut finding, &other);
+            forget_unshared_passes(&mut other, &finding);
             let mut variants = self.take_over(&mut finding, other);
             finding.variants.append(&mut variants);
         }
@@ -90,6 +93,10 @@ impl Findings {
             let ours = standing_mut(finding, theirs.kind);
             if ours.opinion() == Opinion::Unchecked || theirs.opinion() == Opinion::Fails {
                 *ours = theirs;
+                // Its check names a variant by its place in the other finding.
+                if ours.check.take_if(|check| check.failures > 0).is_some() {
+                    ours.due = ours.due.max(Due::Opinion.into());
+                }
             }
         }
         self.retire(&other.id, &finding.id);
@@ -119,21 +126,21 @@ impl Findings {
             first_seen: old.first_seen,
             last_seen: old.last_seen,
             fatal: old.fatal,
+            regressed_at: old.regressed_at,
+            // What was reported is the finding that keeps the link.
+            state: match old.state() {
+                State::Reported => State::Open.into(),
+                state => state.into(),
+            },
             ..self.blank()
         };
+        let whole = old.clone();
         for (finding, variants) in [(&mut old, staying), (&mut new, leaving)] {
             finding.hits = variants.iter().map(|variant| variant.hits).sum();
-            // Nothing says which side the other kinds' verdicts were about.
-            finding.standings.clear();
+            finding.standings = share_of_standings(&whole, &variants);
             finding.witnesses.clear();
-            for variant in &variants {
-                standing_mut(finding, cause::kind(variant)).set_opinion(Opinion::Fails);
-            }
             finding.variants = variants;
             finding.variants[0].pinned = true;
-        }
-        if old.state() == State::Fixed {
-            old.set_state(State::Open);
         }
         self.reshaped(old, kinds);
         Ok(self.reshaped(new, kinds))
@@ -147,6 +154,32 @@ impl Findings {
         self.put(finding);
         summary
     }
+}
+
+/// A kind passes two findings together only if it passed each.
+fn forget_unshared_passes(finding: &mut Finding, other: &Finding) {
+    for ours in &mut finding.standings {
+        let theirs = standing(other, ours.kind).map(|theirs| theirs.opinion());
+        if ours.opinion() == Opinion::Passes && theirs != Some(Opinion::Passes) {
+            *ours = Standing {
+                kind: ours.kind,
+                due: ours.due,
+                ..Standing::default()
+            };
+        }
+    }
+}
+
+/// What is still known of some of a finding's variants. A pass was of all, but a failure of one.
+fn share_of_standings(whole: &Finding, variants: &[Variant]) -> Vec<Standing> {
+    let holds = |standing: &&Standing| {
+        let named = standing
+            .failing_variant()
+            .and_then(|index| whole.variants.get(index));
+        let failed = |variant| cause::kind(variant) == standing.kind || named == Some(variant);
+        standing.opinion() != Opinion::Fails || variants.iter().any(failed)
+    };
+    whole.standings.iter().filter(holds).copied().collect()
 }
 
 pub(super) fn inherit_notes(heir: &mut Finding, from: &Finding) {

@@ -251,20 +251,24 @@ impl Store {
 
     /// The committed records of a table, by name.
     pub(crate) fn load<T: Message + Default>(&self, table: Table) -> Result<BTreeMap<String, T>> {
-        let mut records = BTreeMap::<String, Vec<u8>>::new();
-        for entry in self.tree.scan_prefix(table.prefix()) {
+        let (mut records, mut bytes) = (Vec::new(), Vec::new());
+        let mut chunks = self.tree.scan_prefix(table.prefix()).peekable();
+        while let Some(entry) = chunks.next() {
             let (key, chunk) = entry?;
+            bytes.extend_from_slice(&chunk);
             let name = key[table.prefix().len()..].split(|&byte| byte == 0).next();
-            let name = String::from_utf8_lossy(name.unwrap_or_default());
-            records
-                .entry(name.into())
-                .or_default()
-                .extend_from_slice(&chunk);
+            let name = name.unwrap_or_default();
+            let stem = &key[..key.len().min(table.prefix().len() + name.len() + 1)];
+            // A record's chunks follow each other. After an error, the next turn returns it.
+            let continues = |next: &sled::Result<(sled::IVec, _)>| {
+                next.as_ref().map_or(true, |(key, _)| key.starts_with(stem))
+            };
+            if !chunks.peek().is_some_and(continues) {
+                records.push((String::from_utf8_lossy(name).into(), decode(&bytes)?));
+                bytes.clear();
+            }
         }
-        records
-            .into_iter()
-            .map(|(name, bytes)| Ok((name, decode(&bytes)?)))
-            .collect()
+        Ok(BTreeMap::from_iter(records))
     }
 
     /// Applies all changes as one: after a crash, the store has all of them or none.

@@ -353,7 +353,8 @@ async fn outside_text_stays_text_in_the_report_and_file_names_stay_in_their_fold
     let farm = Farm::new().await;
     let mut agent = farm
         .join(&Device {
-            name: "<b>|[x](y)\n# gpu".into(),
+            name: "<b>|[x](y)\n# gpu\u{202e}".into(),
+            settings: "see @team, #12 www.a.example https://b.example `c` :d:".into(),
             ..device("a", "1")
         })
         .await;
@@ -362,7 +363,10 @@ async fn outside_text_stays_text_in_the_report_and_file_names_stay_in_their_fold
         .await;
     let files = farm
         .control()
-        .export(FindingId { id })
+        .export(ExportRequest {
+            id,
+            for_suite: false,
+        })
         .await
         .unwrap()
         .into_inner()
@@ -372,9 +376,14 @@ async fn outside_text_stays_text_in_the_report_and_file_names_stay_in_their_fold
         ("repro.amber", "report.md")
     );
     let report = String::from_utf8(files[1].contents.clone()).unwrap();
-    assert!(report.contains(r"| \<b\>\|\[x\](y) # gpu |"), "{report}");
+    for part in [
+        r"| `<b>\|[x](y)` `#` `gpu\u{202e}` |",
+        "see `@team,` `#12` `www.a.example` `https://b.example` `` `c` `` `:d:`",
+    ] {
+        assert!(report.contains(part), "{report}");
+    }
     assert!(
-        report.contains("````text\nbefore\n```\n<script> [2J\n````"),
+        report.contains("````text\nbefore\n```\n<script>\\u{1b}[2J\n````"),
         "{report}"
     );
 

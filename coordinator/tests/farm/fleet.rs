@@ -22,7 +22,7 @@ async fn join_as(farm: &Farm, name: &str, device: &Device) -> Agent {
     agent
 }
 
-async fn leave(mut agent: Agent) {
+pub async fn leave(mut agent: Agent) {
     agent.work.leave(AgentId { agent: agent.id }).await.unwrap();
 }
 

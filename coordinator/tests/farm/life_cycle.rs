@@ -4,7 +4,7 @@ use proto::*;
 
 use crate::support::{Farm, PASSES, device, fails, reduced, wrong};
 
-async fn found_on(device: &Device) -> (Farm, String) {
+pub async fn found_on(device: &Device) -> (Farm, String) {
     let farm = Farm::new().await;
     let id = farm
         .join(device)
@@ -14,7 +14,7 @@ async fn found_on(device: &Device) -> (Farm, String) {
     (farm, id)
 }
 
-async fn meets(farm: &Farm, id: &str, device: Device, check: Option<Check>) -> State {
+pub async fn meets(farm: &Farm, id: &str, device: Device, check: Option<Check>) -> State {
     assert_eq!(
         farm.join(&device).await.check_all(check).await.len(),
         1,
@@ -32,7 +32,7 @@ async fn new_driver_versions_fix_a_finding_and_bring_it_back() {
         ("a", "Mesa 9.1.0", PASSES, State::Open),
         ("a", "Mesa 26.0.0", PASSES, State::Fixed),
         ("a", "Mesa 23.0.0", fails(1), State::Fixed),
-        ("b", "100.0", fails(2), State::Fixed),
+        ("c", "100.0", fails(2), State::Fixed),
         ("a", "Mesa 26.10.0", fails(1), State::Regressed),
     ] {
         assert_eq!(
@@ -126,14 +126,20 @@ async fn a_flaky_finding_takes_more_clean_runs_and_only_a_recheck_clears_its_own
 }
 
 #[tokio::test]
-async fn a_finding_marked_fixed_comes_back_only_when_its_own_case_fails() {
+async fn a_finding_marked_fixed_comes_back_only_on_a_later_release() {
     let (farm, id) = found_on(&device("a", "1.0")).await;
     let mut agent = farm.join(&device("a", "1.0")).await;
     farm.mark(&id, State::Fixed).await;
     agent.report_found(vec![Found::Known(id.clone())]).await;
+    assert_eq!(agent.backlog().await.checks, 0);
+    assert_eq!(agent.find(wrong(), reduced(&["x"], 2)).await, id);
     assert_eq!(farm.summary(&id).await.state(), State::Fixed);
-    agent.check_all(fails(1)).await;
-    assert_eq!(farm.summary(&id).await.state(), State::Regressed);
+    for (version, state) in [("0.9", State::Fixed), ("1.1", State::Regressed)] {
+        assert_eq!(
+            meets(&farm, &id, device("a", version), fails(1)).await,
+            state
+        );
+    }
 }
 
 #[tokio::test]

@@ -2,10 +2,12 @@
 
 mod access;
 mod calibrations;
+mod export;
 mod findings;
 mod fleet;
 mod life_cycle;
 mod pages;
+mod regressions;
 mod seeds;
 mod sign_in;
 mod store;

@@ -164,6 +164,15 @@ pub fn device(driver: &str, version: &str) -> Device {
     }
 }
 
+/// The same driver through wgpu.
+pub fn via_wgpu(device: Device, version: &str) -> Device {
+    Device {
+        backend: Backend::Wgpu.into(),
+        backend_version: version.into(),
+        ..device
+    }
+}
+
 pub fn can_run(device: &Device, seed: u64) -> bool {
     let abilities = device.abilities.clone().unwrap();
     generator::campaign_needs(&Default::default(), seed).met_by(&ir::Abilities {
@@ -230,6 +239,10 @@ pub fn fails(observed: u64) -> Option<Check> {
         observed,
         variant: 0,
     })
+}
+
+pub fn fails_variant(variant: u32) -> Option<Check> {
+    fails(1).map(|check| Check { variant, ..check })
 }
 
 pub struct Agent {
@@ -308,6 +321,11 @@ impl Agent {
 
     /// Answers every check that is due, and returns the tasks.
     pub async fn check_all(&mut self, check: Option<Check>) -> Vec<CheckTask> {
+        self.check_all_but(&[], check).await
+    }
+
+    /// The same, as a device that cannot run some variants.
+    pub async fn check_all_but(&mut self, skipped: &[u32], check: Option<Check>) -> Vec<CheckTask> {
         let mut tasks = Vec::new();
         while self.backlog().await.checks > 0 {
             let Some(Task {
@@ -323,6 +341,7 @@ impl Agent {
                 revision: task.revision,
                 check,
                 fatal: false,
+                skipped: skipped.into(),
             };
             self.report(lease, News::Check(report)).await;
             tasks.push(task);

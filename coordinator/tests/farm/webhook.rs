@@ -83,7 +83,8 @@ async fn a_finding_is_announced_when_it_is_new_and_when_it_comes_back_but_not_fo
     let id = agent.find(wrong(), reduced(&["loop"], 3)).await;
     agent.find(wrong(), reduced(&["loop"], 2)).await;
     farm.mark(&id, State::Fixed).await;
-    agent.find(wrong(), reduced(&["loop"], 4)).await;
+    let mut agent = farm.join(&device("<!channel> `acme`", "2.0")).await;
+    agent.check_all(crate::support::fails(1)).await;
     agent.find(wrong(), reduced(&["loop"], 4)).await;
     let web = Client::owner(&farm);
     eventually(async || web.metric("shaderfarm_webhook_waiting").await == 0.0).await;
@@ -91,6 +92,7 @@ async fn a_finding_is_announced_when_it_is_new_and_when_it_comes_back_but_not_fo
     let posts = receiver.answered(200);
     let events: Vec<_> = posts.iter().map(|post| &post["event"]).collect();
     assert_eq!(events, ["new", "regressed"]);
+    assert!(posts[1]["text"].as_str().unwrap().contains("2.0"));
     let finding = &posts[0]["finding"];
     assert_eq!(
         finding["url"],

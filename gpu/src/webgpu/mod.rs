@@ -24,6 +24,25 @@ pub struct Wgpu {
     kept: record::Kept,
 }
 
+impl Device {
+    /// The versions of wgpu and naga, for a device behind them. Otherwise empty.
+    pub fn backend_version(&self) -> String {
+        match self.backend {
+            Backend::Wgpu => format!("{} (naga {})", locked("wgpu"), locked("naga")),
+            Backend::Vulkan | Backend::Browser => String::new(),
+        }
+    }
+}
+
+/// The version of a library in this build. Neither wgpu nor naga tells its own.
+fn locked(library: &str) -> &'static str {
+    let name = format!("name = \"{library}\"");
+    let mut lines = include_str!("../../../Cargo.lock").lines();
+    lines.find(|line| *line == name);
+    let version = lines.next().and_then(|line| line.split('"').nth(1));
+    version.expect("Cargo.lock has the library's version")
+}
+
 /// Native wgpu has done its work by the time that it returns a future.
 fn now<T>(future: impl Future<Output = T>) -> T {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
