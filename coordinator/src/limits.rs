@@ -85,6 +85,7 @@ pub(crate) fn reduced(reduced: &mut Reduced) -> Result<()> {
         return Ok(());
     };
     cut(&mut reproducer.source, TEXT_BYTES);
+    cut(&mut reproducer.message, MESSAGE_BYTES);
     list(&mut reproducer.evidence, line);
     list(&mut reproducer.notes, line);
     reproducer

@@ -3,12 +3,16 @@
 //! Nothing can be taken out of such a case, but an operation may be there only to show that another
 //! went wrong. Whether any other would do as well is found by trying.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use ir::{Case, Expr, Op, Scalar};
+use ir::cause::{Weight, weight};
+use ir::visit::Access;
+use ir::{Case, Expr, MemoryId, Op, Program, Root, Scalar, Stmt};
 
-use crate::traits::{expression_trait, is_folded_zero, is_wide_shift, traits};
-use crate::{Candidate, Judge};
+use crate::traits::{
+    expression_trait, is_folded_zero, is_wide_shift, of_statements, title, traits,
+};
+use crate::{Candidate, Failure, Judge};
 
 /// Unlike one another, and with a second operand under which little of the first is lost.
 const STAND_INS: &[(Op, u64)] = &[
@@ -110,38 +114,106 @@ fn fail(
     failures >= enough
 }
 
-/// The traits of a reduced case, less the operations for which others will do.
-pub fn essential(reduced: &Candidate, judge: &mut impl Judge) -> BTreeSet<String> {
-    let (case, mut needed) = (&reduced.case, traits(&reduced.case.program));
-    let operations = case
-        .program
-        .expressions()
-        .into_iter()
-        .filter(|expr| !is_folded_zero(expr))
-        .filter_map(|expr| {
-            Some((
-                expression_trait(&case.program, expr)?,
-                expr.as_op()?,
-                is_wide_shift(expr),
-            ))
-        });
-    for (name, op, is_wide_shift) in operations.collect::<BTreeSet<_>>() {
-        // An operation that goes wrong all by itself is a bug of its own, whatever else goes wrong.
-        if needed.len() == 1 || !needed.contains(&name) || !judge.keep_going(reduced) {
-            continue;
+/// The statements through which values flow into a memory.
+fn feeding(program: &Program, memory: MemoryId) -> Vec<&Stmt> {
+    let mut live = HashSet::from([Root::Memory(memory)]);
+    loop {
+        let feeds = |stmt: &&Stmt| {
+            let mut feeds = match stmt {
+                Stmt::Return(value) => value.is_some(),
+                Stmt::Call { function, .. } => {
+                    let mut params = program[*function].params.iter();
+                    params.any(|param| live.contains(&Root::Var(param.var)))
+                }
+                _ => false,
+            };
+            stmt.each_mention(&mut |root, access, _| {
+                feeds |= access != Access::Read && live.contains(&root)
+            });
+            feeds
+        };
+        let statements: Vec<_> = program.statements().into_iter().filter(feeds).collect();
+        let before = live.len();
+        for stmt in &statements {
+            stmt.each_mention(&mut |root, _, _| live.extend([root]));
         }
-        if is_wide_shift || fail(judge, stand_ins(case, &name), ENOUGH) {
-            needed.remove(&name);
-        } else if let Some(head) = head_of_family(op) {
-            let like = replaced(case, &name, |expr| {
+        if live.len() == before {
+            return statements;
+        }
+    }
+}
+
+pub struct Essence {
+    pub traits: Vec<String>,
+    pub title: String,
+}
+
+impl Essence {
+    pub fn of(reduced: &Candidate, failure: Failure, judge: &mut impl Judge) -> Self {
+        let (case, program) = (&reduced.case, &reduced.case.program);
+        let all = traits(program);
+        let (mut needed, mut operations) = (all.clone(), BTreeMap::new());
+        for expr in program.expressions() {
+            let name = expression_trait(program, expr).filter(|name| all.contains(name));
+            if let (Some(name), Some(op), false) = (name, expr.as_op(), is_folded_zero(expr)) {
+                // An operation that goes wrong all by itself is a bug of its own, whatever else does.
+                let is_alone = needed.len() == 1;
+                if operations.insert(name.clone(), op).is_none()
+                    && !is_alone
+                    && (is_wide_shift(expr)
+                        || judge.keep_going(reduced) && fail(judge, stand_ins(case, &name), ENOUGH))
+                {
+                    needed.remove(&name);
+                }
+            }
+        }
+        let has_setting = needed
+            .iter()
+            .filter(|name| weight(name) != Weight::Flow)
+            .count()
+            > 1;
+
+        // Where the wrong value comes through an operation that nothing can stand in for, code that
+        // does not feed it is ballast: it only steers the optimiser, and any would do.
+        if let Some((memory, _)) = failure.word {
+            let feeding = feeding(program, memory);
+            let is_ballast = |stmt: &&Stmt| {
+                stmt.blocks().is_empty()
+                    && !stmt.is_jump()
+                    && !feeding.iter().any(|own| std::ptr::eq(*own, *stmt))
+            };
+            let has_ballast = program.statements().iter().any(is_ballast);
+            let on_the_way = of_statements(program, feeding);
+            let is_suspect = |name: &String| {
+                needed.contains(name)
+                    && operations.contains_key(name)
+                    && weight(name) == Weight::Telling
+            };
+            if has_ballast && on_the_way.iter().any(is_suspect) {
+                needed.retain(|name| on_the_way.contains(name) || weight(name) == Weight::Flow);
+            }
+        }
+
+        let head = |name: &String| {
+            let op = *operations.get(name)?;
+            let head = head_of_family(op).filter(|_| needed.len() > 1)?;
+            let like = replaced(case, name, |expr| {
                 let ones = Expr::literal(expr.ty, u64::MAX);
                 with_operands(head, expr.args.iter().cloned().chain([ones]))
             });
-            if fail(judge, like.into_iter(), 1) {
-                needed.remove(&name);
-                needed.insert(format!("{head:?}"));
-            }
+            // A bug that needs much is too fragile for the trial to tell anything. Bit operations
+            // are everywhere, so they must pass it all the same.
+            let is_like = (has_setting && head != Op::BitXor) || fail(judge, like.into_iter(), 1);
+            is_like.then(|| format!("{head:?}"))
+        };
+        let heads: Vec<_> = needed.iter().map(head).collect();
+        let names = heads.into_iter().zip(&needed);
+        let traits: BTreeSet<_> = names
+            .map(|(head, own)| head.unwrap_or(own.clone()))
+            .collect();
+        Self {
+            traits: traits.into_iter().collect(),
+            title: title(&needed),
         }
     }
-    needed
 }

@@ -10,7 +10,9 @@ mod passes;
 mod search;
 mod trace;
 mod traits;
+mod without;
 
-pub use essence::essential;
+pub use essence::Essence;
 pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
-pub use traits::{title, traits, without};
+pub use traits::{title, traits};
+pub use without::without;

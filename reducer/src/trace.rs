@@ -1,5 +1,6 @@
 //! What the interpreter saw when it ran the best case so far.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use ir::interpret::{self, Observer};
@@ -14,44 +15,86 @@ pub struct Seen {
     pub active: Vec<bool>,
 }
 
+/// Each part is made when a pass first asks for it: the values of a large case take megabytes.
+pub struct Trace<'a> {
+    case: &'a Case,
+    failure: Failure,
+    path: OnceCell<Path>,
+    values: OnceCell<Values>,
+}
+
 #[derive(Default)]
-pub struct Trace {
+struct Path {
     ran: HashSet<*const Stmt>,
+    culprit: Option<u32>,
+    wrong: Option<(MemoryId, u32)>,
+}
+
+#[derive(Default)]
+struct Values {
     /// Each lane's first and last value.
     seen: HashMap<*const Expr, [Seen; 2]>,
     /// For each condition, how often it held in each lane.
     held: HashMap<*const Expr, Vec<u64>>,
-    pub touched: HashSet<(MemoryId, u32)>,
-    /// The invocation that last wrote the wrong word.
-    pub culprit: Option<u32>,
-    wrong: Option<(MemoryId, u32)>,
+    touched: HashSet<(MemoryId, u32)>,
     lanes: usize,
 }
 
-impl Trace {
-    /// Holds for this very `case`, while it is not moved or changed.
-    pub fn of(case: &Case, failure: Failure) -> Self {
-        let program = &case.program;
-        let wrong = failure
-            .word
-            .map(|(memory, word)| (memory, word / program[memory].element.words()));
-        let mut trace = Self {
-            wrong,
-            lanes: program.launch.invocations() as usize,
-            ..Self::default()
-        };
+impl<'a> Trace<'a> {
+    pub fn of(case: &'a Case, failure: Failure) -> Self {
+        Self {
+            case,
+            failure,
+            path: OnceCell::new(),
+            values: OnceCell::new(),
+        }
+    }
+
+    fn observed<O: Observer>(&self, mut observer: O) -> O {
         // The case was run before it was accepted, so this run ends well too.
-        let _ = interpret::observe(case, &mut trace);
-        trace
+        let _ = interpret::observe(self.case, &mut observer);
+        observer
+    }
+
+    fn path(&self) -> &Path {
+        let element = |(memory, word): (MemoryId, u32)| {
+            (memory, word / self.case.program[memory].element.words())
+        };
+        let wrong = self.failure.word.map(element);
+        self.path.get_or_init(|| {
+            self.observed(Path {
+                wrong,
+                ..Path::default()
+            })
+        })
+    }
+
+    fn values(&self) -> &Values {
+        let lanes = self.case.program.launch.invocations() as usize;
+        self.values.get_or_init(|| {
+            self.observed(Values {
+                lanes,
+                ..Values::default()
+            })
+        })
     }
 
     pub fn ran(&self, stmt: &Stmt) -> bool {
-        self.ran.contains(&std::ptr::from_ref(stmt))
+        self.path().ran.contains(&std::ptr::from_ref(stmt))
+    }
+
+    /// The invocation that last wrote the wrong word.
+    pub fn culprit(&self) -> Option<u32> {
+        self.path().culprit
+    }
+
+    pub fn touched(&self, memory: MemoryId, index: u32) -> bool {
+        self.values().touched.contains(&(memory, index))
     }
 
     /// The first values and, if they differ, the last.
     pub fn seen(&self, expr: &Expr) -> &[Seen] {
-        match self.seen.get(&std::ptr::from_ref(expr)) {
+        match self.values().seen.get(&std::ptr::from_ref(expr)) {
             Some(both) if both[0].values == both[1].values => &both[..1],
             Some(both) => both,
             None => &[],
@@ -59,31 +102,43 @@ impl Trace {
     }
 
     pub fn times_held(&self, condition: &Expr) -> Option<&Vec<u64>> {
-        self.held.get(&std::ptr::from_ref(condition))
+        self.values().held.get(&std::ptr::from_ref(condition))
     }
 
     /// The components that the culprit saw, or failing that any lane.
     pub fn sample(&self, seen: &Seen) -> Vec<u64> {
-        let culprit = self
-            .culprit
-            .map(|invocation| invocation as usize % self.lanes);
-        let lane = culprit
+        let lane = self
+            .culprit()
+            .map(|invocation| invocation as usize % seen.active.len());
+        let lane = lane
             .filter(|&lane| seen.active[lane])
             .or(seen.active.iter().position(|&active| active));
-        seen.values
-            .iter()
-            .skip(lane.unwrap_or(0))
-            .step_by(self.lanes)
-            .copied()
-            .collect()
+        seen.of_lane(lane.unwrap_or(0))
     }
 }
 
-impl Observer for Trace {
+impl Seen {
+    pub fn of_lane(&self, lane: usize) -> Vec<u64> {
+        let own = self.values.iter().skip(lane).step_by(self.active.len());
+        own.copied().collect()
+    }
+}
+
+impl Observer for Path {
+    const WATCHES_VALUES: bool = false;
+
     fn statement(&mut self, stmt: &Stmt) {
         self.ran.insert(stmt);
     }
 
+    fn access(&mut self, memory: MemoryId, index: u32, invocation: u32, writes: bool) {
+        if writes && self.wrong == Some((memory, index)) {
+            self.culprit = Some(invocation);
+        }
+    }
+}
+
+impl Observer for Values {
     fn value(&mut self, expr: &Expr, values: &[u64], lanes: &[u32]) {
         if expr.ty == ir::Type::BOOL {
             let held = self.held.entry(expr).or_insert_with(|| vec![0; self.lanes]);
@@ -108,10 +163,7 @@ impl Observer for Trace {
         }
     }
 
-    fn access(&mut self, memory: MemoryId, index: u32, invocation: u32, writes: bool) {
+    fn access(&mut self, memory: MemoryId, index: u32, _: u32, _: bool) {
         self.touched.insert((memory, index));
-        if writes && self.wrong == Some((memory, index)) {
-            self.culprit = Some(invocation);
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use generator::Settings;
 use ir::cause::{Weight, weight};
 use ir::{Case, Expr, ExprKind, Op, Stmt, interpret};
-use shaderfarm_reducer::{Candidate, Failure, Judge, Limits, Reducer, essential, traits, without};
+use shaderfarm_reducer::{Candidate, Essence, Failure, Judge, Limits, Reducer, traits, without};
 
 const ROOMY: Limits = Limits {
     steps: 5000,
@@ -242,15 +242,36 @@ fn an_operation_for_which_any_other_will_do_is_not_essential() {
         reducer.rough(&mut Spoiler);
         reducer.finish(&mut Spoiler);
         let program = &reducer.best().case.program;
-        let mut needed = essential(reducer.best(), &mut Spoiler);
+        let mut needed = Essence::of(reducer.best(), Failure::default(), &mut Spoiler).traits;
         needed.retain(|name| weight(name) == Weight::Telling);
-        assert_eq!(
-            Vec::from_iter(needed),
-            ["SSign"],
-            "{}",
-            ir::text::glsl(program)
-        );
+        assert_eq!(needed, ["SSign"], "{}", ir::text::glsl(program));
         shown_by.insert(traits(program));
     }
     assert!(shown_by.len() > 3, "{shown_by:?}");
+}
+
+#[test]
+fn code_that_does_not_feed_the_wrong_word_is_not_essential() {
+    let mut judge = Miscompiler::new(Op::UMax, Op::UMin);
+    for hit in judge.hits(4) {
+        let Case {
+            mut program,
+            inputs,
+        } = judge.reduce(hit, ROOMY).best().case.clone();
+        let wrong = program.result_memories().next().unwrap();
+        let mut with_ballast = |program: &ir::Program, word| {
+            let case = Case {
+                program: program.clone(),
+                inputs: inputs.clone(),
+            };
+            Essence::of(&Candidate::new(case).unwrap(), Failure { word }, &mut judge).traits
+        };
+        let bare = with_ballast(&program, Some((wrong, 0)));
+        program
+            .main
+            .push(Stmt::Barrier(ir::Barrier::covering(ir::Classes::WORKGROUP)));
+        assert_eq!(with_ballast(&program, Some((wrong, 0))), bare);
+        // Nothing says what a crash needs.
+        assert!(with_ballast(&program, None).contains(&"barrier".into()));
+    }
 }

@@ -3,7 +3,7 @@
 use amber::{Encoding, Export, Reproducer};
 use gpu::{Backend, Job, Worker};
 use ir::Case;
-use reducer::{Candidate, Twin};
+use reducer::{Candidate, Essence, Twin};
 
 use super::blame::{Blame, is_beneath, like_wgpu};
 use super::job::{Language, Plan};
@@ -61,14 +61,14 @@ fn reproducer(
 pub(super) fn reduced(
     lab: &mut Lab,
     best: &Candidate,
-    traits: Vec<String>,
+    Essence { traits, title }: Essence,
     symptom: &Symptom,
     rate: f64,
     twin: Option<&Twin>,
     seconds: f64,
 ) -> Result<Reduced, Error> {
     let (program, device) = (&best.case.program, lab.device().clone());
-    let title = reducer::title(&reducer::traits(program));
+
     let repeat = runs_for(rate, 0.999);
     let blame = lab.blame(best, symptom, repeat)?;
     let (language, verb) = (Language::of(&device), describe::verb(symptom.kind));
@@ -117,6 +117,7 @@ pub(super) fn reduced(
         layer: blame.layer,
         evidence: blame.evidence,
         source,
+        message: symptom.message.clone(),
         mismatches: describe::mismatches(best, symptom),
         files: files.files,
         notes: files.notes,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ir::Case;
-use reducer::{Candidate, Failure, Judge, Limits, Reducer};
+use reducer::{Candidate, Essence, Failure, Judge, Limits, Reducer};
 
 use super::run::Symptom;
 use super::{Error, FailureKind, Hit, Lab, Reduction, decode, export};
@@ -193,13 +193,13 @@ pub fn reduce(
     let mut back = 1;
     while let Some(best) = bench.history.pop() {
         if let Some((symptom, rate)) = measure(bench.labs[0], &best, &bench.wanted, rate)? {
-            let traits = Vec::from_iter(reducer::essential(&best, &mut bench));
+            let essence = Essence::of(&best, symptom.failure(&best), &mut bench);
             if let Some(error) = bench.error {
                 return Err(error);
             }
             let (lab, seconds) = (&mut *bench.labs[0], started.elapsed().as_secs_f64());
-            lab.note_reduced(&traits, symptom.kind);
-            return export::reduced(lab, &best, traits, &symptom, rate, twin, seconds)
+            lab.note_reduced(&essence.traits, symptom.kind);
+            return export::reduced(lab, &best, essence, &symptom, rate, twin, seconds)
                 .map(Reduction::Reduced);
         }
         twin = None;

@@ -106,6 +106,8 @@ pub struct Reduced {
     /// Why that layer.
     pub evidence: Vec<String>,
     pub source: String,
+    /// The driver's last words on the reduced case.
+    pub message: String,
     pub mismatches: Vec<Mismatch>,
     pub files: Vec<(String, Vec<u8>)>,
     /// What a reader of the files should know.

@@ -174,8 +174,7 @@ pub(super) fn reduction(reduction: lab::Reduction) -> Outcome {
         }),
         reproducer: Some(proto::Reproducer {
             source: reduced.source,
-            // The coordinator has the hit's.
-            message: String::new(),
+            message: reduced.message,
             mismatches: reduced.mismatches.into_iter().map(mismatch).collect(),
             evidence: reduced.evidence,
             notes: reduced.notes,

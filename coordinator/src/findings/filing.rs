@@ -105,7 +105,9 @@ pub(super) fn keep(
     let mut reproducer = reduced.reproducer.unwrap_or_default();
     limits::hit(&mut hit);
     let telling = cause::is_telling(hit.kind(), &hit.signature);
-    reproducer.message = hit.message;
+    if reproducer.message.is_empty() {
+        reproducer.message = hit.message;
+    }
     let mut essence = reduced.essence.unwrap_or_default();
     essence.seconds += pending.seconds;
     store.put(Table::Case, pending.case, &reduced.case);

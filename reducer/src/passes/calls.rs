@@ -59,7 +59,7 @@ pub fn inlined(program: &mut Program, call: &Stmt) -> Block {
     [block, body].concat()
 }
 
-pub fn inline<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn inline<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (at, stmt) in case.program.statements().into_iter().enumerate() {
         if let Stmt::Call { .. } = stmt {
             edits.add("with the call inlined", move |case| {
@@ -85,7 +85,7 @@ fn each_call(
     });
 }
 
-pub fn simplify<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn simplify<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (index, function) in case.program.functions.iter().enumerate() {
         let id = FunctionId(index);
         for position in 0..function.params.len() {

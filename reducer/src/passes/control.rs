@@ -66,7 +66,7 @@ pub fn bodies(stmt: &Stmt) -> Vec<Block> {
     }
 }
 
-pub fn hoist<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn hoist<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (at, stmt) in case.program.statements().into_iter().enumerate() {
         for body in bodies(stmt).into_iter().filter(|body| !body.is_empty()) {
             edits.statement(
@@ -90,7 +90,7 @@ pub fn as_branch(selector: &Expr, case: &SwitchCase) -> Option<Stmt> {
     ))
 }
 
-pub fn simplify<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn simplify<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (at, stmt) in case.program.statements().into_iter().enumerate() {
         match stmt {
             Stmt::If {
@@ -204,7 +204,7 @@ fn goes_on(stmt: &Stmt) -> Option<Expr> {
 }
 
 /// Brings the many ways to write a loop to a few, so that one bug looks the same in each.
-fn simplify_head<'a>(at: usize, looped: &'a Loop, trace: &'a Trace, edits: &mut Edits<'a>) {
+fn simplify_head<'a>(at: usize, looped: &'a Loop, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let mut change = |what, changed| edits.statement(at, what, vec![Stmt::Loop(changed)]);
     change(
         "with the loop's test first",

@@ -10,7 +10,7 @@ use crate::edit::{Edits, replace_statement};
 use crate::trace::Trace;
 
 /// Stores a value straight to a new result buffer, in place of all other stores to the results.
-pub fn expose<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn expose<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
         for part in stmt.parts() {
@@ -101,7 +101,7 @@ fn drop_unread_stores(program: &mut Program, kept: ir::MemoryId) {
 }
 
 /// Puts an assigned value where it is used.
-pub fn forward<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn forward<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (at, stmt) in case.program.statements().into_iter().enumerate() {
         let Stmt::Assign { place, value } = stmt else {
             continue;
@@ -132,11 +132,11 @@ pub fn forward<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     }
 }
 
-pub fn shrink<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn shrink<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let program = &case.program;
     edits.add("with only the words that it uses", move |case| {
         for id in program.memory_ids().filter(|&id| !program.is_aliased(id)) {
-            let touched = |index: u32| trace.touched.contains(&(id, index));
+            let touched = |index: u32| trace.touched(id, index);
             let memory = &mut case.program[id];
             memory.length = (0..memory.length)
                 .rfind(|&index| touched(index))
@@ -153,7 +153,7 @@ pub fn shrink<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
     for id in program.memory_ids() {
         // Cells at constant indices can move to the front.
         let first = (0..program[id].length)
-            .find(|&index| trace.touched.contains(&(id, index)))
+            .find(|&index| trace.touched(id, index))
             .unwrap_or(0);
         edits.add("with its cells at the buffer's start", move |case| {
             move_to_front(case, id, first)

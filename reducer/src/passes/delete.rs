@@ -22,7 +22,7 @@ fn hands_back(case: &Case, stmt: &Stmt) -> bool {
 }
 
 /// What never ran, and what changes no result.
-pub fn unrelated<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn unrelated<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let statements = case.program.statements();
     let idle = |stmt: &Stmt| {
         matches!(
@@ -44,7 +44,7 @@ pub fn unrelated<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
 }
 
 /// Runs of whole statements that make up about one part in `PARTS` of the program, the last first.
-pub fn share<'a, const PARTS: usize>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn share<'a, const PARTS: usize>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let statements = case.program.statements();
     let length = statements.len().div_ceil(PARTS);
     for start in (0..statements.len())
@@ -61,7 +61,7 @@ pub fn share<'a, const PARTS: usize>(case: &'a Case, _: &'a Trace, edits: &mut E
     }
 }
 
-pub fn each<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn each<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (target, stmt) in case.program.statements().into_iter().enumerate() {
         delete(
             edits,

@@ -72,7 +72,7 @@ fn add_input(case: &mut Case, memory: Memory, words: Vec<u32>) -> ir::MemoryId {
     memory
 }
 
-pub fn cut<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn cut<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let lanes = case.program.launch.invocations() as usize;
     for (at, expr) in case.program.expressions().into_iter().enumerate() {
         let (ty, what) = (expr.ty, crate::traits::describe_expression(expr));
@@ -97,16 +97,12 @@ pub fn cut<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
             );
         }
         for seen in seen {
-            let each_lane = (0..lanes).map(|lane| {
-                seen.values
-                    .iter()
-                    .skip(lane)
-                    .step_by(lanes)
-                    .copied()
-                    .collect()
-            });
-            for values in [vec![trace.sample(seen)], each_lane.collect()] {
+            for is_own in [false, true] {
                 edits.add(format!("with {what} loaded ready-made"), move |case| {
+                    let values = match is_own {
+                        true => (0..lanes).map(|lane| seen.of_lane(lane)).collect(),
+                        false => vec![trace.sample(seen)],
+                    };
                     let load = from_input(case, ty, &values);
                     replace_expression(&mut case.program, at, load);
                 });
@@ -155,7 +151,7 @@ pub fn cut<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
     }
 }
 
-pub fn plain<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn plain<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for (at, expr) in case.program.expressions().into_iter().enumerate() {
         let (ty, what) = (expr.ty, crate::traits::describe_expression(expr));
         if let ExprKind::Guarded(op) = expr.kind {

@@ -16,12 +16,12 @@ fn replace_builtins(program: &mut Program, replace: impl Fn(Builtin) -> Option<E
     });
 }
 
-pub fn workgroups<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn workgroups<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let launch = case.program.launch;
     edits.add("dispatched once", |case| case.program.launch.passes = 1);
     // The one workgroup that is left keeps the data of the one that went wrong.
     let culprit = trace
-        .culprit
+        .culprit()
         .map(|invocation| invocation / launch.invocations());
     for workgroup in culprit
         .into_iter()
@@ -43,9 +43,9 @@ pub fn workgroups<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
     });
 }
 
-pub fn one_invocation<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn one_invocation<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let lanes = case.program.launch.invocations();
-    let culprit = trace.culprit.map(|invocation| invocation % lanes);
+    let culprit = trace.culprit().map(|invocation| invocation % lanes);
     for lane in culprit
         .into_iter()
         .chain([0, lanes - 1])
@@ -60,7 +60,7 @@ pub fn one_invocation<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a
     }
 }
 
-pub fn fewer_invocations<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits<'a>) {
+pub fn fewer_invocations<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let ([x, y, z], lanes) = (case.program.launch.size, case.program.launch.invocations());
     // Just over a power of two is the least that spans two subgroups.
     let mut sizes: Vec<_> = [
@@ -118,7 +118,7 @@ pub fn fewer_invocations<'a>(case: &'a Case, trace: &'a Trace, edits: &mut Edits
         });
     }
     // The invocations that matter may be the last ones.
-    let skipped = trace.culprit.map_or(0, |invocation| invocation % lanes) / 2 * 2;
+    let skipped = trace.culprit().map_or(0, |invocation| invocation % lanes) / 2 * 2;
     edits.add("without its first invocations", move |case| {
         case.program.launch.size = [lanes - skipped, 1, 1];
         replace_builtins(&mut case.program, |builtin| {
@@ -152,7 +152,7 @@ pub fn without_memory_model(program: &mut Program) {
     });
 }
 
-pub fn settings<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn settings<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     edits.add("with its variables in SSA form", |case| {
         case.program.options.ssa = true
     });

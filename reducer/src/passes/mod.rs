@@ -16,19 +16,19 @@ use crate::trace::Trace;
 
 #[derive(Clone, Copy)]
 pub struct Pass {
-    pub edits: for<'a> fn(&'a Case, &'a Trace, &mut Edits<'a>),
+    pub edits: for<'a> fn(&'a Case, &'a Trace<'a>, &mut Edits<'a>),
     /// After a success, the whole list is new, so it is tried from its start.
     pub restarts: bool,
 }
 
-const fn onward(edits: for<'a> fn(&'a Case, &'a Trace, &mut Edits<'a>)) -> Pass {
+const fn onward(edits: for<'a> fn(&'a Case, &'a Trace<'a>, &mut Edits<'a>)) -> Pass {
     Pass {
         edits,
         restarts: false,
     }
 }
 
-const fn afresh(edits: for<'a> fn(&'a Case, &'a Trace, &mut Edits<'a>)) -> Pass {
+const fn afresh(edits: for<'a> fn(&'a Case, &'a Trace<'a>, &mut Edits<'a>)) -> Pass {
     Pass {
         edits,
         restarts: true,

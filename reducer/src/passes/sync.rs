@@ -27,7 +27,7 @@ pub fn ordering(stmt: &Stmt) -> Option<Semantics> {
     (semantics.order != Order::Relaxed).then_some(semantics)
 }
 
-pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn open<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
         if let Some(semantics) = ordering(stmt) {
@@ -140,7 +140,7 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
     });
 }
 
-pub fn weaken<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn weaken<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     let program = &case.program;
     for (at, stmt) in program.statements().into_iter().enumerate() {
         // It may be there only as something that a compiler cannot drop.

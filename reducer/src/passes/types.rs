@@ -104,7 +104,7 @@ pub fn replace_scalars(program: &mut Program, map: impl Fn(Scalar) -> Scalar) {
     retype(program, 0, |ty| ty.of(map(ty.scalar)));
 }
 
-pub fn narrow<'a>(case: &'a Case, _: &'a Trace, edits: &mut Edits<'a>) {
+pub fn narrow<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
     for component in 0..4 {
         edits.add("with scalars in place of vectors", move |case| {
             scalarise(&mut case.program, component)

@@ -155,6 +155,7 @@ pub(super) fn reduced(
     }
     let [test, _] = case.kernels();
     Ok(Reduced {
+        message: String::new(),
         case: case.encode(),
         traits: sighting.traits.clone(),
         title: sighting.title.clone(),
