@@ -45,7 +45,7 @@ pub fn for_vulkan(program: &Program) -> Program {
     lowered
 }
 
-/// What WGSL says: no fall-through, and no guards, since WGSL defines what they do.
+/// What WGSL says: no fall-through, and no guards where WGSL defines what they do.
 pub fn for_webgpu(program: &Program) -> Program {
     let mut lowered = patterns(program).into_owned();
     lowered.rewrite_expressions(|expr| {
@@ -54,7 +54,9 @@ pub fn for_webgpu(program: &Program) -> Program {
         let ExprKind::Guarded(_) = expr.kind else {
             return fold_shift(program, expr);
         };
-        if expr.args[1..].iter().any(Expr::is_constant) {
+        // With crossed bounds, a float clamp may also give the median.
+        let has_one_result = expr.as_op() != Some(Op::FClamp);
+        if !has_one_result || expr.args[1..].iter().any(Expr::is_constant) {
             guard(program, expr);
             fold_shift(program, expr);
         }

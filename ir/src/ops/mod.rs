@@ -46,8 +46,8 @@ pub enum Spirv {
 pub struct Hazard {
     /// Non-zero in each lane and component where the operands are such.
     pub undefined: Kernel,
-    /// An expression that is always defined, and gives what the row's meaning does. That is also
-    /// WGSL's definition, so WGSL goes without.
+    /// An expression that is always defined, and gives what the row's meaning does. Where that is
+    /// WGSL's only definition, WGSL goes without.
     pub guard: fn(Op, &[Expr]) -> Expr,
 }
 

@@ -6,8 +6,11 @@ mod globals;
 mod memory;
 mod module;
 
+use std::collections::HashSet;
+
 use rspirv::binary::Assemble;
 use rspirv::dr;
+use rspirv::spirv::Op;
 
 use crate::declarations::Declarations;
 use crate::{Program, lower};
@@ -32,7 +35,8 @@ pub fn emit(program: &Program) -> Spirv {
             flow::Emitter::function(program, &declarations, &mut module, &mut globals, index);
         module.output.functions.push(function);
     }
-    let output: dr::Module = globals.finish(program, module);
+    let mut output = globals.finish(program, module);
+    drop_unused_constants(&mut output);
     let instructions = output
         .functions
         .iter()
@@ -42,4 +46,16 @@ pub fn emit(program: &Program) -> Spirv {
         words: output.assemble(),
         instructions,
     }
+}
+
+/// The first values of variables and dead phis leave some behind, which would puzzle a reader.
+fn drop_unused_constants(module: &mut dr::Module) {
+    let operands = module
+        .all_inst_iter()
+        .flat_map(|instruction| &instruction.operands);
+    let used: HashSet<_> = operands.filter_map(dr::Operand::id_ref_any).collect();
+    module.types_global_values.retain(|instruction| {
+        !matches!(instruction.class.opcode, Op::Constant | Op::ConstantNull)
+            || instruction.result_id.is_some_and(|id| used.contains(&id))
+    });
 }

@@ -107,3 +107,18 @@ fn a_damaged_stored_case_is_refused() {
         Err(DecodeError::Invalid(_))
     ));
 }
+
+#[test]
+fn wgsl_keeps_a_guard_only_where_it_allows_two_results() {
+    let sketch = Sketch::new(2, 1);
+    let clamped = |op, scalar| {
+        let args = [0, 1, 2].map(|added| lane().plus(added).convert(scalar));
+        let clamp = Expr {
+            kind: ExprKind::Guarded(op),
+            ..Expr::op(op, args)
+        };
+        text::wgsl(&sketch.with(vec![sketch.output(clamp.convert(Scalar::U32))]))
+    };
+    assert!(!clamped(Op::SClamp, Scalar::I32).contains("min("));
+    assert!(clamped(Op::FClamp, Scalar::F32).contains("min("));
+}
