@@ -107,6 +107,17 @@ pub fn mend(case: &mut Case) {
     case.prune();
 }
 
+/// Puts a literal for each use of a variable whose last assignment has gone.
+pub fn spell_out_unwritten(case: &mut Case) {
+    let unwritten = crate::traits::unwritten(&case.program);
+    case.program.rewrite_expressions(|expr| {
+        if matches!(expr.kind, ir::ExprKind::Load(Root::Var(var)) if unwritten.contains(&var)) {
+            *expr = Expr::literal(expr.ty, 0);
+        }
+    });
+    case.prune();
+}
+
 /// Slices the program: drops what no result, jump, atomic or barrier depends on.
 pub fn drop_dead_code(case: &mut Case) {
     case.prune();

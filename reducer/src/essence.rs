@@ -26,6 +26,7 @@ const STAND_INS: &[(Op, u64)] = &[
     (Op::BitOr, 0x10),
     (Op::IMul, 3),
     (Op::UMax, 1),
+    (Op::ISub, 1),
 ];
 const COMPARISONS: &[Op] = &[
     Op::ULess,
@@ -86,9 +87,12 @@ fn stand_ins<'a>(case: &'a Case, name: &'a str) -> impl Iterator<Item = Candidat
             with_operands(op, [first.clone(), second]).filter(|_| expr.ty.scalar != Scalar::Bool)
         })
     });
-    let comparing = COMPARISONS.iter().filter_map(move |&op| {
+    let both_ways = COMPARISONS.iter().flat_map(|&op| [(op, false), (op, true)]);
+    let comparing = both_ways.filter_map(move |(op, swapped)| {
         replaced(case, name, |expr| {
-            with_operands(op, expr.args.clone()).filter(|_| expr.ty.scalar == Scalar::Bool)
+            let mut operands = expr.args.clone();
+            operands.rotate_left(swapped.into());
+            with_operands(op, operands).filter(|_| expr.ty.scalar == Scalar::Bool)
         })
     });
     unary.chain(comparing)
@@ -190,7 +194,7 @@ impl Essence {
                     && weight(name) == Weight::Telling
             };
             if has_ballast && on_the_way.iter().any(is_suspect) {
-                needed.retain(|name| on_the_way.contains(name) || weight(name) == Weight::Flow);
+                needed.retain(|name| on_the_way.contains(name) && weight(name) != Weight::Flow);
             }
         }
 

@@ -11,6 +11,7 @@ use crate::cost::{Cost, cost};
 use crate::edit::{self, Edits};
 use crate::passes::{self, Pass};
 use crate::trace::Trace;
+use crate::traits::has_folded_zero;
 
 const UNWRITTEN: u32 = 0x5555_5555;
 
@@ -34,6 +35,8 @@ impl Candidate {
 pub struct Failure {
     /// A word of the results that was wrong.
     pub word: Option<(MemoryId, u32)>,
+    /// A digest of all the wrong results.
+    pub observed: u64,
 }
 
 pub trait Judge {
@@ -173,7 +176,17 @@ impl Reducer {
             deadline,
             ..
         } = self;
-        let (trace, to_beat) = (Trace::of(&best.case, self.failure), cost(&best.case));
+        let before = self.failure;
+        let (trace, to_beat) = (Trace::of(&best.case, before), cost(&best.case));
+        // Such zeros set off bugs of their own, so the search must not bring one in unawares.
+        let had_zero = has_folded_zero(&best.case.program);
+        let is_same_bug = |candidate: &Candidate, failure: &Failure| {
+            had_zero
+                || !has_folded_zero(&candidate.case.program)
+                || (failure.word.is_some()
+                    && failure.observed == before.observed
+                    && candidate.expected == best.expected)
+        };
         let mut edits = Edits::default();
         (pass.edits)(&best.case, &trace, &mut edits);
         let mut edits = edits.0.iter().enumerate().skip(from).peekable();
@@ -189,6 +202,9 @@ impl Reducer {
                 let mut case = best.case.clone();
                 (edit.apply)(&mut case);
                 edit::mend(&mut case);
+                if !had_zero {
+                    edit::spell_out_unwritten(&mut case);
+                }
                 let case = if slices && case.program.validate().is_ok() {
                     sliced(case)
                 } else {
@@ -227,6 +243,7 @@ impl Reducer {
             {
                 tried.insert(key, verdict.is_none());
                 match (verdict, &mut smallest) {
+                    (Some(failure), _) if !is_same_bug(&candidate, &failure) => {}
                     (Some(failure), None) => smallest = Some((cost, at, candidate, failure)),
                     (Some(failure), Some(held)) if cost < held.0 => {
                         *held = (cost, held.1, candidate, failure)

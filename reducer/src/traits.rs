@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use ir::cause::{Weight, weight};
+use ir::visit::Access;
 use ir::{AtomicOp, Builtin, Expr, ExprKind, Op, Pattern, Program, Root, Scalar, Space, Stmt};
 
 use crate::passes::sync;
@@ -17,6 +18,8 @@ pub(crate) fn is_wide_shift(expr: &Expr) -> bool {
         ExprKind::Guarded(Op::ShiftLeft | Op::UShiftRight | Op::SShiftRight)
     )
 }
+
+const FOLDED_ZERO: &str = "zero that the compiler works out";
 
 /// Stands in for any zero that is no literal, but that an optimiser can see.
 pub(crate) fn folded_zero() -> Expr {
@@ -82,7 +85,7 @@ fn is_zero(program: &Program, expr: &Expr) -> bool {
 
 pub(crate) fn expression_trait(program: &Program, expr: &Expr) -> Option<String> {
     Some(match &expr.kind {
-        _ if is_folded_zero(expr) => "zero that the compiler works out".into(),
+        _ if is_folded_zero(expr) => FOLDED_ZERO.into(),
         ExprKind::Op(Op::ISub) if expr.ty.scalar.is_signed() && is_zero(program, &expr.args[0]) => {
             "SNegate".into()
         }
@@ -153,6 +156,30 @@ pub(crate) fn implicitly_zeroed(program: &Program) -> BTreeSet<ir::VarId> {
     zeroed.filter(|&var| program[var].terse).collect()
 }
 
+/// The variables that are read, but only ever hold the zero with which they start.
+pub(crate) fn unwritten(program: &Program) -> BTreeSet<ir::VarId> {
+    let params = program
+        .functions
+        .iter()
+        .flat_map(|function| &function.params);
+    let (mut read, mut written) = (
+        BTreeSet::new(),
+        BTreeSet::from_iter(params.map(|param| param.var)),
+    );
+    for stmt in program.statements() {
+        stmt.each_mention(&mut |root, access, _| match (root, access) {
+            (Root::Var(var), Access::Read) => read.extend([var]),
+            (Root::Var(var), _) => written.extend([var]),
+            _ => {}
+        });
+    }
+    &read - &written
+}
+
+pub(crate) fn has_folded_zero(program: &Program) -> bool {
+    !unwritten(program).is_empty() || program.expressions().into_iter().any(is_folded_zero)
+}
+
 pub(crate) fn spell_out_zeros(program: &mut Program) {
     implicitly_zeroed(program)
         .into_iter()
@@ -220,6 +247,7 @@ pub fn traits(program: &Program) -> BTreeSet<String> {
         program.vars.iter().any(|var| var.private),
         "private variable",
     );
+    note(has_folded_zero(program), FOLDED_ZERO);
     note(program.options.model.is_vulkan(), "memory model");
     note(
         !implicitly_zeroed(program).is_empty(),

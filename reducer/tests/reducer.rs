@@ -264,7 +264,12 @@ fn code_that_does_not_feed_the_wrong_word_is_not_essential() {
                 program: program.clone(),
                 inputs: inputs.clone(),
             };
-            Essence::of(&Candidate::new(case).unwrap(), Failure { word }, &mut judge).traits
+            Essence::of(
+                &Candidate::new(case).unwrap(),
+                Failure { word, observed: 0 },
+                &mut judge,
+            )
+            .traits
         };
         let bare = with_ballast(&program, Some((wrong, 0)));
         program

@@ -134,6 +134,13 @@ impl Lab {
                 ..blame
             });
         }
+        if backend == Backend::Browser
+            && !blame.own_spirv_fails
+            && self.fails_through_wgpu(candidate, symptom)?
+        {
+            blame.evidence.push("Through wgpu, the same driver gives the same wrong results. The two share no translator.".into());
+            return Ok(blame);
+        }
         blame.layer = match (backend, nagas.fails_here, ours.fails_here) {
             (_, _, Some(true)) if nagas.fails_elsewhere == 0 => Layer::Driver,
             (Backend::Browser, _, Some(false)) => Layer::Browser,
@@ -158,6 +165,27 @@ impl Lab {
                 .push("This machine has no second Vulkan driver to compare with.".into());
         }
         Ok(blame)
+    }
+
+    /// Whether the driver beneath a browser goes wrong in the same way with naga in place of the
+    /// browser's translator.
+    fn fails_through_wgpu(&self, candidate: &Candidate, symptom: &Symptom) -> Result<bool, Error> {
+        let witnesses = self.shared.witnesses(&self.launcher, Backend::Wgpu);
+        let Some(beneath) = witnesses
+            .iter()
+            .find(|witness| is_beneath(witness, self.device()))
+        else {
+            return Ok(false);
+        };
+        let mut worker = Worker::new(self.launcher.clone(), beneath.clone());
+        let (plan, _sharing) = (
+            Plan::new(&candidate.case, Language::Wgsl),
+            self.shared.sharing(beneath),
+        );
+        let seen = Seen::of(&plan, worker.run(&plan.job, self.timeout)?).against(candidate);
+        Ok(seen.is_some_and(|seen| {
+            seen.kind == FailureKind::WrongResult && seen.observed == symptom.observed
+        }))
     }
 
     /// Whether the failure needs operands that only WGSL defines, and goes when they are guarded.
@@ -193,7 +221,7 @@ impl Lab {
         evidence: &mut Vec<String>,
     ) -> Result<Replay, Error> {
         let mut replay = Replay::default();
-        let witnesses = self.shared.witnesses(&self.launcher);
+        let witnesses = self.shared.witnesses(&self.launcher, Backend::Vulkan);
         let beneath = witnesses
             .iter()
             .find(|witness| is_beneath(witness, self.device()));

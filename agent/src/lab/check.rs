@@ -21,6 +21,7 @@ impl Lab {
         let mut results = candidate.expected.clone();
         let (mut counted, mut failures, mut kind) = (0, 0, None);
         for run in 0..runs {
+            self.scramble_for(&candidate.case.program)?;
             if run < COMPILED_RUNS {
                 self.worker.forget_pipelines();
             }

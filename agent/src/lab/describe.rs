@@ -39,6 +39,10 @@ fn element(ty: Type, words: &[u32]) -> String {
 
 fn buffer(ty: Type, words: &[u32]) -> String {
     let elements = words.chunks(ty.words() as usize);
+    let first = &words[..ty.words() as usize];
+    if elements.len() > 2 && elements.clone().all(|other| other == first) {
+        return format!("{} times {}", elements.len(), element(ty, first));
+    }
     let more = match elements.len() {
         0..=MAX_ELEMENTS => String::new(),
         all => format!(", ... ({all} in all)"),

@@ -162,8 +162,9 @@ fn add_scripts(
         _ => None,
     };
 
+    lab.scramble_for(&best.case.program)?;
     let witnesses = if through_webgpu {
-        lab.shared.witnesses(&lab.launcher)
+        lab.shared.witnesses(&lab.launcher, Backend::Vulkan)
     } else {
         &[]
     };

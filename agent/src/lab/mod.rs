@@ -11,6 +11,7 @@ pub mod litmus;
 mod recognise;
 mod reduce;
 mod run;
+mod scramble;
 mod search;
 pub mod sensitivity;
 mod shared;

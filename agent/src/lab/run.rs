@@ -71,7 +71,8 @@ impl Symptom {
         let word = differences(candidate, &self.observed)
             .next()
             .map(|(memory, word, ..)| (memory, word));
-        reducer::Failure { word }
+        let observed = digest(std::slice::from_ref(&self.observed));
+        reducer::Failure { word, observed }
     }
 }
 
@@ -160,7 +161,9 @@ impl Lab {
         let plan = Plan::new(&candidate.case, Language::of(self.device()));
         let mut failures = Vec::new();
         for _ in 0..runs {
-            if wanted.kind != FailureKind::WrongResult {
+            if wanted.kind == FailureKind::WrongResult {
+                self.scramble_for(&candidate.case.program)?;
+            } else {
                 self.worker.forget_pipelines();
             }
             match self.run_plan(&plan, timeout)?.against(candidate) {

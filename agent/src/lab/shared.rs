@@ -21,7 +21,8 @@ const DEVICE_LOCKS: usize = 32;
 pub struct Shared {
     /// The drivers that may be asked for evidence; none means all.
     drivers: Vec<PathBuf>,
-    witnesses: OnceLock<Vec<Device>>,
+    /// Through Vulkan, and through wgpu.
+    witnesses: [OnceLock<Vec<Device>>; 2],
     hasher: RandomState,
     references: Mutex<HashMap<u64, u64>>,
     known: Mutex<Vec<Known>>,
@@ -82,14 +83,14 @@ impl Shared {
         Ok(digest)
     }
 
-    /// The Vulkan devices on which a WebGPU finding can be replayed.
-    pub(super) fn witnesses(&self, launcher: &Launcher) -> &[Device] {
+    /// The devices on which a WebGPU finding can be replayed.
+    pub(super) fn witnesses(&self, launcher: &Launcher, backend: Backend) -> &[Device] {
         let discovery = Discovery {
             drivers: self.drivers.clone(),
-            backends: vec![Backend::Vulkan],
+            backends: vec![backend],
         };
         // A machine with only Metal or a browser has none, and its findings say so.
-        self.witnesses
+        self.witnesses[usize::from(backend != Backend::Vulkan)]
             .get_or_init(|| gpu::discover(launcher, &discovery).unwrap_or_default())
     }
 

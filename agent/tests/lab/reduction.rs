@@ -91,11 +91,13 @@ fn a_known_bug_is_recognised_and_does_not_hide_another() {
     };
     faulty.shared.set_known(vec![known]);
     let mut outcome = |hit| lab::reduce(&mut [&mut lab], hit, &mut |_| true).unwrap();
-    assert!(
-        found
-            .iter()
-            .all(|hit| matches!(outcome(hit), Reduction::Known(id) if id == "common"))
-    );
+    for hit in &found {
+        match outcome(hit) {
+            Reduction::Known(id) => assert_eq!(id, "common"),
+            Reduction::Reduced(reduced) => panic!("{:?}\n{}", reduced.traits, reduced.source),
+            Reduction::Lost => panic!("the failure was lost"),
+        }
+    }
     let is_rare = |reduction| matches!(reduction, Reduction::Reduced(reduced) if reduced.traits.contains(&"BitCount".into()));
     assert!(rare.iter().all(|hit| is_rare(outcome(hit))));
 }
@@ -160,4 +162,47 @@ fn a_check_compiles_anew_and_so_meets_a_compiler_that_seldom_fails() {
             "{verdict:?}"
         );
     }
+}
+
+/// llvmpipe keeps workgroup memory from one dispatch to the next, as GPUs do.
+#[test]
+fn what_the_last_run_left_in_workgroup_memory_does_not_hide_a_lost_barrier() {
+    use ir::{Barrier, Builtin, Classes, Expr, Memory, Op, Place, Space, Stmt, Type};
+
+    let mut program = ir::Program::default();
+    program.launch.size = [64, 1, 1];
+    let [out, shared] = [Space::Storage, Space::Workgroup]
+        .map(|space| program.add_memory(Memory::new(space, Type::U32, 64)));
+    let lane = || Expr::from(Builtin::LocalIndex);
+    let opposite = program.load(Place::element(shared, lane().with(Op::BitXor, 63)));
+    program.main = vec![
+        Stmt::assign(Place::element(shared, lane()), lane().plus(1)),
+        Stmt::Barrier(Barrier::covering(Classes::WORKGROUP)),
+        Stmt::assign(Place::element(out, lane()), opposite),
+    ];
+    let case = ir::Case {
+        program,
+        inputs: vec![Default::default()],
+    };
+    let faulty = Rig::new(&["barrier-dropped"]);
+    let launcher = faulty
+        .launcher
+        .clone()
+        .with_env(faults::DEVICE_VARIABLE, "llvmpipe")
+        .with_env("LP_NUM_THREADS", "1");
+    let device = faulty
+        .devices(Vulkan)
+        .into_iter()
+        .find(|device| device.name.contains("llvmpipe"));
+    let mut lab = Lab::new(
+        launcher,
+        device.unwrap(),
+        crate::TIMEOUT,
+        Default::default(),
+    );
+    let verdict = lab.check(&case.encode(), 20).unwrap();
+    assert!(
+        matches!(verdict, lab::Check::Ran { failures: 20, .. }),
+        "{verdict:?}"
+    );
 }

@@ -97,13 +97,26 @@ pub fn cut<'a>(case: &'a Case, trace: &'a Trace<'a>, edits: &mut Edits<'a>) {
             );
         }
         for seen in seen {
-            for is_own in [false, true] {
+            // A bare load may be optimised in ways that a worked-out value is not.
+            let addends = if ty.scalar.is_integer() {
+                &[0, 1][..]
+            } else {
+                &[0]
+            };
+            for (&added, is_own) in addends
+                .iter()
+                .flat_map(|added| [(added, false), (added, true)])
+            {
                 edits.add(format!("with {what} loaded ready-made"), move |case| {
-                    let values = match is_own {
+                    let mut values: Vec<_> = match is_own {
                         true => (0..lanes).map(|lane| seen.of_lane(lane)).collect(),
                         false => vec![trace.sample(seen)],
                     };
-                    let load = from_input(case, ty, &values);
+                    values
+                        .iter_mut()
+                        .flatten()
+                        .for_each(|value| *value = value.wrapping_sub(added) & ty.scalar.mask());
+                    let load = from_input(case, ty, &values).plus(Expr::literal(ty, added));
                     replace_expression(&mut case.program, at, load);
                 });
             }

@@ -41,13 +41,15 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
             continue;
         };
         if let Pattern::SubgroupCheck { op, value, .. } = pattern {
-            edits.add(
-                "with the subgroup operation's result stored unchecked",
-                move |case| {
+            for compares in [false, true] {
+                edits.add("with the subgroup operation unchecked", move |case| {
                     let (program, ty) = (&mut case.program, op.result(value.ty));
                     let result = program.add_var(ir::Shape::Value(ty));
-                    let (_, store) =
-                        super::data::store_as_result(program, Expr::var(result, ty), false);
+                    let mut shown = Expr::var(result, ty);
+                    if compares {
+                        shown = shown.with(Op::equal(ty.scalar), value.clone().coerce(ty));
+                    }
+                    let (_, store) = super::data::store_as_result(program, shown, false);
                     let bare = Stmt::Subgroup {
                         op: *op,
                         value: value.clone(),
@@ -55,8 +57,8 @@ pub fn open<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
                         result,
                     };
                     replace_statement(program, at, vec![bare, store]);
-                },
-            );
+                });
+            }
         }
         let one_step = |op, place: &ir::Place, semantics: &Semantics| {
             let operands = (1..=AtomicOp::operands(op)).rev().map(|n| {

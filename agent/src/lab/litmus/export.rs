@@ -98,7 +98,7 @@ pub(super) fn reduced(
         let page = gpu::repro_page(&sighting.title, &job, &no_instance());
         files.add("repro.html", &page);
         let translated = lab.worker.translate(&job, lab.timeout)?.ok();
-        let witnesses = lab.shared.witnesses(&lab.launcher);
+        let witnesses = lab.shared.witnesses(&lab.launcher, gpu::Backend::Vulkan);
         let beneath = witnesses.iter().find(|it| is_beneath(it, &device));
         let mut worker = beneath.map(|witness| like_wgpu(lab, witness));
         let worker = worker.as_mut();
