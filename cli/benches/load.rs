@@ -235,12 +235,17 @@ async fn measure(agents: u32, findings: u32, seconds: u32) -> Result<()> {
         "findings list",
         "findings list --search 777",
         "findings list --json",
+        "findings list --sort size",
+        "findings mark 9e3779b1 reported",
+        "fleet",
+        "campaign list",
     ] {
         let mut times = (0..7).map(|_| time(words)).collect::<Result<Vec<_>>>()?;
         times.sort();
         println!("  {words}: {:.2?} (median of 7)", times[3]);
     }
 
+    println!("  store backup: {:.2?}", time("store backup copy")?);
     time("campaign start")?;
     let url = said["url"].as_str().context("no url")?;
     let token = |key: &str| {

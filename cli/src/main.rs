@@ -142,6 +142,9 @@ fn main() -> ExitCode {
             _ => tracing::Level::WARN,
         };
         logs::start(cli.log_format, events);
+        if matches!(cli.command, Command::Run(_) | Command::Agent(_)) {
+            gpu::share_heaps();
+        }
         cli.command
             .run(if cli.json { Format::Json } else { Format::Text })
     });

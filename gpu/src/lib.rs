@@ -27,4 +27,5 @@ pub use error::Error;
 pub use job::*;
 pub use launcher::Launcher;
 pub use serve::serve_worker;
+pub use unix::share_heaps;
 pub use worker::{Options, WHILE_RUNNING, Worker};

@@ -86,6 +86,16 @@ pub fn forbid_core_dumps() {
     }
 }
 
+/// For a process that drives many workers. glibc would give each of its threads a heap, and each
+/// heap would keep the most that it ever held.
+pub fn share_heaps() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: takes no pointers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2)
+    };
+}
+
 pub fn peak_resident_bytes() -> u64 {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: the pointer is to a whole `rusage`, for which zeros are valid too.

@@ -8,7 +8,7 @@ use ir::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
     /// First, because a smaller launch lets everything else shrink.
-    launch: u32,
+    pub launch: u32,
     pub program: u32,
     memory: u32,
     /// The bits of all literals and input words.

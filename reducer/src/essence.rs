@@ -205,9 +205,8 @@ impl Essence {
                 let ones = Expr::literal(expr.ty, u64::MAX);
                 with_operands(head, expr.args.iter().cloned().chain([ones]))
             });
-            // A bug that needs much is too fragile for the trial to tell anything. Bit operations
-            // are everywhere, so they must pass it all the same.
-            let is_like = (has_setting && head != Op::BitXor) || fail(judge, like.into_iter(), 1);
+            // A bug that needs much is too fragile for the trial to tell anything.
+            let is_like = has_setting || fail(judge, like.into_iter(), 1);
             is_like.then(|| format!("{head:?}"))
         };
         let heads: Vec<_> = needed.iter().map(head).collect();

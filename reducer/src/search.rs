@@ -74,6 +74,7 @@ pub struct Reducer {
     tried: HashMap<u64, bool>,
     steps_left: u32,
     deadline: Instant,
+    keeps_launch: bool,
 }
 
 impl Reducer {
@@ -85,6 +86,7 @@ impl Reducer {
             tried: HashMap::new(),
             steps_left: limits.steps,
             deadline: Instant::now() + limits.time,
+            keeps_launch: false,
         }
     }
 
@@ -101,6 +103,15 @@ impl Reducer {
         (self.best, self.failure, self.twin) = (failing, failure, None);
     }
 
+    /// Reduces all but the launch. A race shows less with each invocation that goes, and then
+    /// each later step would be lost by bad luck.
+    pub fn at_full_launch(&mut self, judge: &mut impl Judge) {
+        self.keeps_launch = true;
+        self.rough(judge);
+        self.settle(judge);
+        self.keeps_launch = false;
+    }
+
     /// The few large steps, after which little is left but what bears on the failure.
     pub fn rough(&mut self, judge: &mut impl Judge) {
         for pass in passes::ROUGH {
@@ -110,6 +121,11 @@ impl Reducer {
 
     /// Goes on until no edit helps, or a limit is reached.
     pub fn finish(&mut self, judge: &mut impl Judge) {
+        self.settle(judge);
+        self.mark_results(judge);
+    }
+
+    fn settle(&mut self, judge: &mut impl Judge) {
         // Dead code goes with each edit, unless a bug needs some; then the last rounds leave it.
         for slices in [true, false] {
             while passes::FINE
@@ -120,7 +136,6 @@ impl Reducer {
                 break;
             }
         }
-        self.mark_results(judge);
     }
 
     /// A test that only expects zeros would also pass if the shader never ran.
@@ -174,6 +189,7 @@ impl Reducer {
             twin,
             steps_left,
             deadline,
+            keeps_launch,
             ..
         } = self;
         let before = self.failure;
@@ -216,7 +232,10 @@ impl Reducer {
                 let is_nearer = twin
                     .as_ref()
                     .is_none_or(|twin| twin.cost.program < cost.program);
-                if cost >= to_beat || known.is_some_and(|passed| !passed || !is_nearer) {
+                if cost >= to_beat
+                    || (*keeps_launch && cost.launch < to_beat.launch)
+                    || known.is_some_and(|passed| !passed || !is_nearer)
+                {
                     continue;
                 }
                 tried.entry(key).or_insert(false);

@@ -14,7 +14,7 @@ const LIMITS: Limits = Limits {
 };
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The most runs that go into one verdict on a flaky case.
-const MAX_RUNS: u32 = 400;
+const MAX_RUNS: u32 = 1000;
 /// A case this small holds little that a known bug's rewrite could disturb by chance.
 const SMALL_STATEMENTS: usize = 24;
 
@@ -51,8 +51,8 @@ impl Judge for Bench<'_, '_> {
     }
 
     fn judge(&mut self, candidates: &[Candidate]) -> Vec<Option<Failure>> {
-        // A flaky candidate must fail twice, or the rate would sink with each lucky step.
-        let enough = if self.rate < 1.0 { 2 } else { 1 };
+        // A flaky candidate must fail a few times, or the rate would sink with each lucky step.
+        let enough = if self.rate < 1.0 { 3 } else { 1 };
         let runs = (runs_for(self.rate, 0.95) * enough as u32).min(MAX_RUNS);
         let (wanted, timeout) = (&self.wanted, self.timeout);
         let verdicts: Vec<_> = std::thread::scope(|scope| {
@@ -166,6 +166,8 @@ pub fn reduce(
         if steered.case != first.case {
             reducer.restart(steered, Failure::default());
         }
+    } else {
+        reducer.at_full_launch(&mut bench);
     }
 
     reducer.rough(&mut bench);
