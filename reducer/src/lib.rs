@@ -3,6 +3,7 @@
 //! An edit need not keep the program's meaning: the interpreter works out what each candidate should
 //! give, and drops those that are no longer well defined.
 
+mod amplify;
 mod cost;
 mod edit;
 mod essence;
@@ -12,6 +13,7 @@ mod trace;
 mod traits;
 mod without;
 
+pub use amplify::amplified;
 pub use essence::Essence;
 pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
 pub use traits::{title, traits};

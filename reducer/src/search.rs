@@ -103,6 +103,16 @@ impl Reducer {
         (self.best, self.failure, self.twin) = (failing, failure, None);
     }
 
+    /// Goes on from a case that fails less often than was thought, so that no pass is to be trusted.
+    pub fn doubt(&mut self, failing: Candidate, failure: Failure) {
+        self.tried.clear();
+        self.restart(failing, failure);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.steps_left == 0
+    }
+
     /// Reduces all but the launch. A race shows less with each invocation that goes, and then
     /// each later step would be lost by bad luck.
     pub fn at_full_launch(&mut self, judge: &mut impl Judge) {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use generator::Settings;
 use ir::cause::{Weight, weight};
 use ir::{Case, Expr, ExprKind, Op, Stmt, interpret};
-use shaderfarm_reducer::{Candidate, Essence, Failure, Judge, Limits, Reducer, traits, without};
+use shaderfarm_reducer::{
+    Candidate, Essence, Failure, Judge, Limits, Reducer, amplified, traits, without,
+};
 
 const ROOMY: Limits = Limits {
     steps: 5000,
@@ -279,4 +281,28 @@ fn code_that_does_not_feed_the_wrong_word_is_not_essential() {
         // Nothing says what a crash needs.
         assert!(with_ballast(&program, None).contains(&"barrier".into()));
     }
+}
+
+#[test]
+fn amplifying_keeps_a_case_well_defined_and_makes_its_atomics_run_more_often() {
+    #[derive(Default)]
+    struct Atomics(u64);
+    impl interpret::Observer for Atomics {
+        fn statement(&mut self, stmt: &Stmt) {
+            self.0 += u64::from(matches!(stmt, Stmt::Pattern(ir::Pattern::Ledger(_))));
+        }
+    }
+    let count = |candidate: &Candidate| {
+        let mut atomics = Atomics::default();
+        interpret::observe(&candidate.case, &mut atomics).unwrap();
+        atomics.0
+    };
+    let cases = (0..).map(|seed| generator::generate(&Settings::default(), seed).only(0));
+    let racy = cases
+        .filter_map(Candidate::new)
+        .filter(|case| count(case) > 0);
+    let louder = racy
+        .take(20)
+        .filter(|case| amplified(case).is_some_and(|louder| count(&louder) >= 16 * count(case)));
+    assert!(louder.count() >= 15);
 }

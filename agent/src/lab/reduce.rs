@@ -15,6 +15,10 @@ const LIMITS: Limits = Limits {
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The most runs that go into one verdict on a flaky case.
 const MAX_RUNS: u32 = 1000;
+/// How often a flaky case is reduced anew, at the rate that its last form showed.
+const MAX_ROUNDS: u32 = 4;
+/// A race that shows in fewer runs than this is made more likely first.
+const AMPLIFY_BELOW: f64 = 0.4;
 /// A case this small holds little that a known bug's rewrite could disturb by chance.
 const SMALL_STATEMENTS: usize = 24;
 
@@ -43,7 +47,9 @@ pub(super) fn runs_for(rate: f64, chance: f64) -> u32 {
 
 impl Judge for Bench<'_, '_> {
     fn width(&self) -> usize {
-        self.labs.len()
+        // A software driver races only while it has cores to spare, as it had when it was measured.
+        let needs_cores = self.rate < 1.0 && self.labs[0].device().software;
+        if needs_cores { 1 } else { self.labs.len() }
     }
 
     fn can_run(&self, case: &Case) -> bool {
@@ -112,7 +118,9 @@ fn measure(
     };
     let mut runs = quick;
     let mut failures = lab.failures(candidate, wanted, runs, usize::MAX, lab.timeout)?;
-    if failures.len() < quick as usize && wanted.kind != FailureKind::Hang {
+    // A race can show ten times in a row.
+    let is_race = guess < 1.0 && wanted.kind == FailureKind::WrongResult;
+    if (is_race || failures.len() < quick as usize) && wanted.kind != FailureKind::Hang {
         let more =
             (runs_for(guess.min(0.2), 0.95) * 5).min(if quick == 10 { MAX_RUNS } else { 30 });
         failures.extend(lab.failures(candidate, wanted, more, usize::MAX, lab.timeout)?);
@@ -120,6 +128,70 @@ fn measure(
     }
     let rate = failures.len() as f64 / f64::from(runs);
     Ok(failures.pop().map(|symptom| (symptom, rate)))
+}
+
+/// The case, how it fails, and in what share of runs.
+type Measured = (Candidate, Symptom, f64);
+
+impl Bench<'_, '_> {
+    fn measure(&mut self, candidate: Candidate) -> Result<Option<Measured>, Error> {
+        let measured = measure(self.labs[0], &candidate, &self.wanted, self.rate)?;
+        Ok(measured.map(|(symptom, rate)| (candidate, symptom, rate)))
+    }
+
+    /// The best case that still fails in a new process, where nothing is left of earlier candidates.
+    fn survivor(&mut self) -> Result<Option<Measured>, Error> {
+        self.labs[0].worker.stop();
+        let mut back = 1;
+        while let Some(best) = self.history.pop() {
+            if let Some(measured) = self.measure(best)? {
+                return Ok(Some(measured));
+            }
+            back *= 2;
+            let kept = (self.history.len() + 1).saturating_sub(back).max(1);
+            self.history.truncate(kept);
+        }
+        Ok(None)
+    }
+
+    /// Reduces a failure that shows in every run, unless it turns out to be a known finding's.
+    fn reduce_steady(&mut self, reducer: &mut Reducer) -> Result<Option<String>, Error> {
+        // With the known bugs rewritten away first, a new one cannot slip into one of them.
+        let mut steered = reducer.best().clone();
+        self.labs[0].steer(&mut steered, &self.wanted)?;
+        if steered.case != reducer.best().case {
+            reducer.restart(steered, Failure::default());
+        }
+        reducer.rough(self);
+        let mut rough = reducer.best().clone();
+        if rough.case.program.statements().len() <= SMALL_STATEMENTS && !self.stopped {
+            if let Some(id) = self.labs[0].recognise_small(&mut rough, &self.wanted)? {
+                return Ok(Some(id));
+            }
+            if rough.case != reducer.best().case {
+                reducer.restart(rough, Failure::default());
+            }
+        }
+        reducer.finish(self);
+        Ok(None)
+    }
+
+    fn reduce_flaky(&mut self, reducer: &mut Reducer) -> Result<(), Error> {
+        if self.wanted.kind == FailureKind::WrongResult
+            && self.rate < AMPLIFY_BELOW
+            && let Some(louder) = reducer::amplified(reducer.best())
+            && let Some((louder, symptom, rate)) = self.measure(louder)?
+            && rate > 2.0 * self.rate
+        {
+            // It is a race still, however often it has shown.
+            self.rate = rate.min(0.9);
+            reducer.restart(louder.clone(), symptom.failure(&louder));
+        }
+        reducer.at_full_launch(self);
+        reducer.rough(self);
+        reducer.finish(self);
+        Ok(())
+    }
 }
 
 /// Reduces a hit, with candidates spread over the labs, which are all of one device kind.
@@ -133,14 +205,6 @@ pub fn reduce(
         return super::litmus::reduce(labs[0], case, hit, progress);
     }
     let started = Instant::now();
-    let first = decode(&hit.case)?;
-    let wanted = Symptom {
-        signature: hit.signature.clone(),
-        ..Symptom::with_message(hit.kind, hit.message.clone())
-    };
-    let Some((symptom, rate)) = measure(labs[0], &first, &wanted, hit.reproduces)? else {
-        return Ok(Reduction::Lost);
-    };
     // A candidate that is only slow is caught when the result is measured with the whole timeout.
     let timeout = if hit.kind == FailureKind::Hang {
         (labs[0].timeout / 10).max(Duration::from_millis(500))
@@ -149,8 +213,11 @@ pub fn reduce(
     };
     let mut bench = Bench {
         labs,
-        wanted,
-        rate,
+        wanted: Symptom {
+            signature: hit.signature.clone(),
+            ..Symptom::with_message(hit.kind, hit.message.clone())
+        },
+        rate: hit.reproduces,
         timeout,
         history: Vec::new(),
         progress,
@@ -158,57 +225,40 @@ pub fn reduce(
         stopped: false,
         error: None,
     };
-    let mut reducer = Reducer::new(first.clone(), symptom.failure(&first), LIMITS);
-    // With the known bugs rewritten away first, a new one cannot slip into one of them.
-    if rate == 1.0 {
-        let mut steered = first.clone();
-        bench.labs[0].steer(&mut steered, &bench.wanted)?;
-        if steered.case != first.case {
-            reducer.restart(steered, Failure::default());
-        }
-    } else {
-        reducer.at_full_launch(&mut bench);
-    }
-
-    reducer.rough(&mut bench);
-    let mut rough = reducer.best().clone();
-    if rate == 1.0 && rough.case.program.statements().len() <= SMALL_STATEMENTS && !bench.stopped {
-        if let Some(id) = bench.labs[0].recognise_small(&mut rough, &bench.wanted)? {
+    let Some((mut from, symptom, rate)) = bench.measure(decode(&hit.case)?)? else {
+        return Ok(Reduction::Lost);
+    };
+    bench.rate = rate;
+    let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), LIMITS);
+    for round in 1.. {
+        if bench.rate < 1.0 {
+            bench.reduce_flaky(&mut reducer)?;
+        } else if let Some(id) = bench.reduce_steady(&mut reducer)? {
             return Ok(Reduction::Known(id));
         }
-        if rough.case != reducer.best().case {
-            reducer.restart(rough, Failure::default());
+        bench.keep_going(reducer.best());
+        bench.error.take().map_or(Ok(()), Err)?;
+        if bench.stopped {
+            break;
         }
-    }
-    reducer.finish(&mut bench);
-    bench.keep_going(reducer.best());
-    if let Some(error) = bench.error {
-        return Err(error);
-    }
-    if bench.stopped {
-        return Ok(Reduction::Lost);
-    }
-
-    let mut twin = reducer.twin();
-    // A new process, so that nothing left over from earlier candidates is part of the failure.
-    bench.labs[0].worker.stop();
-    let mut back = 1;
-    while let Some(best) = bench.history.pop() {
-        if let Some((symptom, rate)) = measure(bench.labs[0], &best, &bench.wanted, rate)? {
-            let essence = Essence::of(&best, symptom.failure(&best), &mut bench);
-            if let Some(error) = bench.error {
-                return Err(error);
-            }
-            let (lab, seconds) = (&mut *bench.labs[0], started.elapsed().as_secs_f64());
-            lab.note_reduced(&essence.traits, symptom.kind);
-            return export::reduced(lab, &best, essence, &symptom, rate, twin, seconds)
-                .map(Reduction::Reduced);
+        let Some((best, symptom, rate)) = bench.survivor()? else {
+            break;
+        };
+        let went_back = best.case != reducer.best().case;
+        // Candidates may have passed by luck, so a flaky case goes round until it stays the same.
+        let is_doubtful = rate < 1.0 && (best.case != from.case || went_back);
+        if is_doubtful && round < MAX_ROUNDS && !reducer.is_spent() {
+            (bench.rate, from) = (rate, best.clone());
+            reducer.doubt(best, symptom.failure(&from));
+            continue;
         }
-        twin = None;
-        back *= 2;
-        bench
-            .history
-            .truncate((bench.history.len() + 1).saturating_sub(back).max(1));
+        let essence = Essence::of(&best, symptom.failure(&best), &mut bench);
+        bench.error.take().map_or(Ok(()), Err)?;
+        let (lab, twin) = (&mut *bench.labs[0], reducer.twin().filter(|_| !went_back));
+        lab.note_reduced(&essence.traits, symptom.kind);
+        let seconds = started.elapsed().as_secs_f64();
+        return export::reduced(lab, &best, essence, &symptom, rate, twin, seconds)
+            .map(Reduction::Reduced);
     }
     Ok(Reduction::Lost)
 }
