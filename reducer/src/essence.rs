@@ -184,6 +184,7 @@ impl Essence {
             let is_ballast = |stmt: &&Stmt| {
                 stmt.blocks().is_empty()
                     && !stmt.is_jump()
+                    && !matches!(stmt, Stmt::Call { .. })
                     && !feeding.iter().any(|own| std::ptr::eq(*own, *stmt))
             };
             let has_ballast = program.statements().iter().any(is_ballast);
@@ -200,7 +201,7 @@ impl Essence {
 
         let head = |name: &String| {
             let op = *operations.get(name)?;
-            let head = head_of_family(op).filter(|_| needed.len() > 1)?;
+            let head = head_of_family(op).filter(|_| has_setting || needed.len() > 1)?;
             let like = replaced(case, name, |expr| {
                 let ones = Expr::literal(expr.ty, u64::MAX);
                 with_operands(head, expr.args.iter().cloned().chain([ones]))

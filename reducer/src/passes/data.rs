@@ -28,6 +28,11 @@ pub fn expose<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
                     }
                     add_exposure(edits, at, Block::new(), value.clone(), true);
                 }
+                Part::Place(place, _) => {
+                    for index in place.path.iter().filter(|index| index.as_op().is_some()) {
+                        add_exposure(edits, at, Block::new(), index.clone(), false);
+                    }
+                }
                 Part::Var(var, Access::Write)
                     if stmt.blocks().is_empty() && program[*var].shape.as_value().is_some() =>
                 {
