@@ -87,12 +87,12 @@ pub fn forbid_core_dumps() {
 }
 
 /// For a process that drives many workers. glibc would give each of its threads a heap, and each
-/// heap would keep the most that it ever held.
+/// heap would keep the most that it ever held. With fewer than this, threads wait for each other.
 pub fn share_heaps() {
     #[cfg(target_env = "gnu")]
     // SAFETY: takes no pointers.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 2)
+        libc::mallopt(libc::M_ARENA_MAX, 8)
     };
 }
 
