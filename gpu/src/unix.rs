@@ -87,7 +87,7 @@ pub fn forbid_core_dumps() {
 }
 
 /// For a process that drives many workers. glibc would give each of its threads a heap, and each
-/// heap would keep the most that it ever held. With fewer than this, threads wait for each other.
+/// heap would keep the most that it ever held.
 pub fn share_heaps() {
     #[cfg(target_env = "gnu")]
     // SAFETY: takes no pointers.

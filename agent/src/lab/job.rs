@@ -7,6 +7,8 @@ use ir::interpret::Results;
 use ir::{Case, Input, MemoryId, Program, Scalar, Space};
 use reducer::Candidate;
 
+const ONE_TIMEOUT_STATEMENTS: usize = 500;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     Spirv,
@@ -27,6 +29,8 @@ impl Language {
 pub struct Plan {
     pub job: Job,
     pub buffer_names: Vec<String>,
+    /// How many timeouts it may take.
+    pub patience: u32,
     inputs: usize,
     /// The size of one input's part of each result buffer.
     result_bytes: Vec<usize>,
@@ -51,6 +55,7 @@ impl Plan {
         let mut plan = Self {
             job: Job::default(),
             buffer_names: Vec::new(),
+            patience: patience(unlowered.statements().len()),
             inputs,
             result_bytes: Vec::new(),
         };
@@ -211,6 +216,11 @@ impl Plan {
     }
 }
 
+/// Compile time grows with about the square of the size, and a slow compiler has not hung.
+fn patience(statements: usize) -> u32 {
+    (statements * statements / (ONE_TIMEOUT_STATEMENTS * ONE_TIMEOUT_STATEMENTS)).max(1) as u32
+}
+
 pub fn pipeline(program: &Program, language: Language) -> Pipeline {
     let specialised = program
         .constants
@@ -262,4 +272,24 @@ pub fn looks_unfinished(candidate: &Candidate, observed: &Results) -> bool {
     let first = candidate.case.program.result_memories().next();
     differences(candidate, observed)
         .any(|(memory, word, _, observed)| Some(memory) == first && word % 4 == 0 && observed == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use generator::Settings;
+
+    use super::{Language, Plan};
+
+    #[test]
+    fn only_programs_larger_than_any_drawn_size_get_more_time() {
+        let patience = |statements, seed| {
+            let settings = Settings {
+                statements,
+                ..Settings::default()
+            };
+            Plan::new(&generator::generate(&settings, seed), Language::Spirv).patience
+        };
+        assert!((0..200).all(|seed| patience(None, seed) == 1));
+        assert!(patience(Some(3000), 0) >= 20);
+    }
 }

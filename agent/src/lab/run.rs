@@ -119,6 +119,7 @@ impl Lab {
 
     pub(super) fn run_plan(&mut self, plan: &Plan, timeout: Duration) -> Result<Seen, Error> {
         let _sharing = self.shared.sharing(self.worker.device());
+        let timeout = timeout.saturating_mul(plan.patience);
         Ok(Seen::of(plan, self.worker.run(&plan.job, timeout)?))
     }
 
@@ -145,7 +146,9 @@ impl Lab {
         let plan = Plan::new(&candidate.case, Language::of(self.device()));
         self.worker.run(&gpu::Job::default(), self.timeout)?;
         let _alone = self.shared.alone_on(self.worker.device());
-        let timeout = (self.timeout / 5).max(Duration::from_secs(1));
+        let timeout = (self.timeout / 5)
+            .max(Duration::from_secs(1))
+            .saturating_mul(plan.patience);
         Ok(Seen::of(&plan, self.worker.run(&plan.job, timeout)?).against(candidate))
     }
 
