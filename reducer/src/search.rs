@@ -206,6 +206,7 @@ impl Reducer {
         let (trace, to_beat) = (Trace::of(&best.case, before), cost(&best.case));
         // Such zeros set off bugs of their own, so the search must not bring one in unawares.
         let had_zero = has_folded_zero(&best.case.program);
+        let is_nearly_done = best.case.program.statements().len() <= 4;
         let is_same_bug = |candidate: &Candidate, failure: &Failure| {
             had_zero
                 || !has_folded_zero(&candidate.case.program)
@@ -228,7 +229,13 @@ impl Reducer {
                 let mut case = best.case.clone();
                 (edit.apply)(&mut case);
                 edit::mend(&mut case);
-                if !had_zero {
+                // Near the end such a zero may be all that the failure needs of a variable.
+                let keeps_results = || {
+                    Candidate::new(case.clone()).is_some_and(|new| new.expected == best.expected)
+                };
+                if !(had_zero
+                    || is_nearly_done && has_folded_zero(&case.program) && keeps_results())
+                {
                     edit::spell_out_unwritten(&mut case);
                 }
                 let case = if slices && case.program.validate().is_ok() {
