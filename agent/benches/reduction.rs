@@ -89,7 +89,7 @@ impl Tally {
             seconds,
             traits,
             ..
-        } = reduced;
+        } = *reduced;
         println!(
             "{name}: {statements} statements, {instructions} instructions, {seconds:.2} s, {verdicts:?}: {}",
             traits.join(", ")

@@ -31,6 +31,7 @@ struct Bench<'a, 'b> {
     /// Each case that was the best, to go back to if a flaky failure is lost.
     history: Vec<Candidate>,
     progress: &'a mut dyn FnMut(&[u8]) -> bool,
+    started: Instant,
     saved: Instant,
     stopped: bool,
     error: Option<Error>,
@@ -99,7 +100,7 @@ impl Judge for Bench<'_, '_> {
             self.saved = Instant::now();
             self.stopped |= !(self.progress)(&best.case.encode());
         }
-        !self.stopped && self.error.is_none()
+        !self.stopped && self.error.is_none() && self.started.elapsed() < LIMITS.time
     }
 }
 
@@ -221,6 +222,7 @@ pub fn reduce(
         timeout,
         history: Vec::new(),
         progress,
+        started,
         saved: started,
         stopped: false,
         error: None,
@@ -258,7 +260,7 @@ pub fn reduce(
         lab.note_reduced(&essence.traits, symptom.kind);
         let seconds = started.elapsed().as_secs_f64();
         return export::reduced(lab, &best, essence, &symptom, rate, twin, seconds)
-            .map(Reduction::Reduced);
+            .map(|reduced| Reduction::Reduced(reduced.into()));
     }
     Ok(Reduction::Lost)
 }

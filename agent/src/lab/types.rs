@@ -81,7 +81,7 @@ pub enum Reduction {
     /// The hit no longer fails.
     Lost,
     Known(String),
-    Reduced(Reduced),
+    Reduced(Box<Reduced>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

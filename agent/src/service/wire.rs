@@ -141,7 +141,7 @@ pub(super) fn reduction(reduction: lab::Reduction) -> Outcome {
     let reduced = match reduction {
         lab::Reduction::Lost => return Outcome::Lost(proto::Lost {}),
         lab::Reduction::Known(id) => return Outcome::Known(id),
-        lab::Reduction::Reduced(reduced) => reduced,
+        lab::Reduction::Reduced(reduced) => *reduced,
     };
     let layer = match reduced.layer {
         lab::Layer::Driver => proto::Blame::Driver,

@@ -122,7 +122,7 @@ fn hits<'a>(lab: &'a mut Lab, settings: &'a Settings) -> impl Iterator<Item = Hi
 
 fn reduce(lab: &mut Lab, hit: &Hit) -> Reduced {
     match lab::reduce(&mut [lab], hit, &mut |_| true).unwrap() {
-        Reduction::Reduced(reduced) => reduced,
+        Reduction::Reduced(reduced) => *reduced,
         other => panic!("{other:?}"),
     }
 }

@@ -117,5 +117,6 @@ pub fn reduce(
     };
     best.rounds = evidence.rounds();
     let seconds = started.elapsed().as_secs_f64();
-    export::reduced(lab, &best, &evidence, seconds).map(Reduction::Reduced)
+    export::reduced(lab, &best, &evidence, seconds)
+        .map(|reduced| Reduction::Reduced(reduced.into()))
 }
