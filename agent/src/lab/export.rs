@@ -192,12 +192,14 @@ fn add_scripts(
     if let Some(twin) = twin.filter(|_| twin_job.is_some() == translated.is_some()) {
         let mut passing = write(&twin.candidate, twin_job.as_ref(), Vec::new());
         let changed = describe::changed_lines(&script.source, &passing.source);
-        let difference =
-            twin.difference.clone() + &changed.map_or(String::new(), |lines| format!(" ({lines})"));
-        passing.comments = vec![
-            format!("The same as repro.amber, but {difference}. This one passes."),
-            claim.into(),
-        ];
+        let difference = &twin.difference;
+        passing.comments = vec![format!(
+            "The same as repro.amber, but {difference}. This one passes."
+        )];
+        passing
+            .comments
+            .extend(changed.map(|lines| format!("Where it differs, it has: {lines}")));
+        passing.comments.push(claim.into());
         let export = passing.export(Encoding::Assembly)?;
         if bench.fails(&export) == Some(false) {
             files.add("passes.amber", export.text());
