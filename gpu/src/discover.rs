@@ -123,9 +123,10 @@ fn probe_once(
                 continue;
             }
             Ok(Reply::NoLoader(why)) => return Err(Error::NoLoader(why)),
-            Ok(Reply::Stopped(Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)))) => {
-                Some(with_last_line(why, &process.take_printed()))
-            }
+            Ok(Reply::Stopped {
+                stop: Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)),
+                ..
+            }) => Some(with_last_line(why, &process.take_printed())),
             Ok(_) => None,
             Err(Silence::Died(status)) if crate::unix::was_killed(status) => {
                 return Err(Error::Killed(status.to_string()));

@@ -18,9 +18,9 @@ pub trait Engine {
         Stop::Failed(told)
     }
 
-    /// Whether it can take another job after one that gave no output.
-    fn is_usable(&self) -> bool {
-        true
+    /// Whether it can take another job after one that stopped so.
+    fn is_usable_after(&self, stop: &Stop) -> bool {
+        stop.is_orderly()
     }
 
     /// When to start afresh in any case: leaks of device memory and handles do not show in the
@@ -52,6 +52,14 @@ impl Stop {
 
     pub fn rejected(why: impl Into<String>) -> Self {
         Self::Outcome(Outcome::Rejected(why.into()))
+    }
+
+    /// Whether the job was turned down, with nothing left half done.
+    pub fn is_orderly(&self) -> bool {
+        matches!(
+            self,
+            Self::Malformed(_) | Self::Outcome(Outcome::Rejected(_) | Outcome::Unsupported(_))
+        )
     }
 }
 

@@ -38,9 +38,11 @@ pub enum Reply {
         leaked: bool,
     },
     Translated(Job),
-    Stopped(Stop),
-    /// A refusal after which the process has to be replaced.
-    RejectedForGood(String),
+    Stopped {
+        stop: Stop,
+        /// Whether the process can take another job.
+        usable: bool,
+    },
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

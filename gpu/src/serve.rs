@@ -55,10 +55,14 @@ pub fn serve_worker() -> ! {
                             (None, _) => Stop::Failed("it panicked".into()),
                         })
                     });
-                send(
-                    &mut server.output,
-                    &encode(&reply.unwrap_or_else(Reply::Stopped)),
-                );
+                let reply = reply.unwrap_or_else(|stop| Reply::Stopped {
+                    usable: server
+                        .engine
+                        .as_ref()
+                        .is_some_and(|engine| engine.is_usable_after(&stop)),
+                    stop,
+                });
+                send(&mut server.output, &encode(&reply));
             }
         });
     // This thread never enters the driver, so it sees the pipe close however the parent ended and
@@ -140,14 +144,9 @@ impl Server {
                 if fresh {
                     engine.forget_pipelines();
                 }
-                let output = match engine.run(&job, &mut || {
+                let output = engine.run(&job, &mut || {
                     send(&mut self.output, &encode(&Reply::Compiled))
-                }) {
-                    Err(Stop::Outcome(Outcome::Rejected(why))) if !engine.is_usable() => {
-                        return Ok(Reply::RejectedForGood(why));
-                    }
-                    output => output?,
-                };
+                })?;
                 Ok(Reply::Ran {
                     output,
                     leaked: self.has_leaked(&job),

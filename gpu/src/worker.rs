@@ -164,23 +164,21 @@ impl Worker {
             }
             Err(Silence::Died(status)) => Outcome::Crash(told(format!("{status} {stage}"))),
             Err(Silence::TimedOut) => Outcome::Hang(told(format!("no answer {stage}"))),
-            Ok(Reply::Stopped(Stop::Failed(why))) => return Err(Error::Worker(why)),
-            Ok(Reply::Stopped(Stop::Interrupted(why))) => return Err(Error::Killed(why)),
-            Ok(Reply::Stopped(Stop::Outcome(Outcome::Crash(why)))) => Outcome::Crash(told(why)),
-            Ok(Reply::Stopped(Stop::Outcome(Outcome::DeviceLost(why)))) => {
-                Outcome::DeviceLost(told(why))
+            Ok(Reply::Stopped { stop, usable }) => {
+                self.process = usable.then_some(process);
+                match stop {
+                    Stop::Failed(why) => return Err(Error::Worker(why)),
+                    Stop::Interrupted(why) => return Err(Error::Killed(why)),
+                    Stop::Malformed(why) => return Err(Error::Job(why)),
+                    Stop::Outcome(Outcome::Crash(why)) => Outcome::Crash(told(why)),
+                    Stop::Outcome(Outcome::DeviceLost(why)) => Outcome::DeviceLost(told(why)),
+                    Stop::Outcome(Outcome::Rejected(why)) => Outcome::Rejected(told(why)),
+                    Stop::Outcome(outcome) => outcome,
+                }
             }
-            Ok(Reply::RejectedForGood(why)) => Outcome::Rejected(told(why)),
             Ok(reply) => {
                 self.process = Some(process);
-                match reply {
-                    Reply::Stopped(Stop::Malformed(why)) => return Err(Error::Job(why)),
-                    Reply::Stopped(Stop::Outcome(Outcome::Rejected(why))) => {
-                        Outcome::Rejected(told(why))
-                    }
-                    Reply::Stopped(Stop::Outcome(outcome)) => outcome,
-                    reply => return Ok(Ok(reply)),
-                }
+                return Ok(Ok(reply));
             }
         };
         Ok(Err(outcome))
@@ -230,7 +228,10 @@ impl Worker {
                 }
                 return Ok(process);
             }
-            Ok(Reply::Stopped(Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)))) => why,
+            Ok(Reply::Stopped {
+                stop: Stop::Failed(why) | Stop::Outcome(Outcome::Crash(why)),
+                ..
+            }) => why,
             Ok(_) => return Err(out_of_turn()),
             Err(Silence::Died(status)) if unix::was_killed(status) => {
                 return Err(Error::Killed(status.to_string()));

@@ -244,8 +244,10 @@ impl Engine for Wgpu {
         })
     }
 
-    fn is_usable(&self) -> bool {
-        self.lost.get().is_none()
+    fn is_usable_after(&self, stop: &Stop) -> bool {
+        // naga holds no state and calls no driver, and wgpu's locks and error scopes unwind.
+        let in_naga = matches!(stop, Stop::Outcome(Outcome::Crash(told)) if told.starts_with("panicked at naga-"));
+        self.lost.get().is_none() && (stop.is_orderly() || in_naga)
     }
 
     fn forget_pipelines(&mut self) {

@@ -147,3 +147,27 @@ fn translation_works_where_the_driver_crashes_but_not_where_naga_refuses() {
         .unwrap();
     assert!(matches!(refused, Err(Outcome::Rejected(_))), "{refused:?}");
 }
+
+/// The shader sets off a bug of naga 31. When that is mended, the test needs another.
+#[test]
+fn a_panic_in_naga_is_a_crash_that_costs_no_process() {
+    let source = "
+        @id(0) override c: u32 = 1u;
+        @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(1) fn main(@builtin(local_invocation_index) at: u32) {
+            let v = vec2<u32>(0u, c).xyxy;
+            out[0] = at % 1u + (v.y + 0u);
+        }";
+    let mut worker = Worker::new(launcher(), devices(Backend::Wgpu).remove(0));
+    assert_works(&mut worker);
+    let process = worker.process_id();
+    for _ in 0..3 {
+        let outcome = worker.run(&job_with(Shader::Wgsl(source.into())), PATIENCE);
+        assert!(
+            matches!(&outcome, Ok(Outcome::Crash(why)) if why.contains("naga")),
+            "{outcome:?}"
+        );
+    }
+    tells_refusals_from_limits_and_from_our_faults(&mut worker);
+    assert_eq!(worker.process_id(), process);
+}
