@@ -251,6 +251,29 @@ impl Stmt {
     }
 }
 
+/// [`rewrite_statements`] over a whole program, which `rewrite` may read and add to meanwhile.
+/// Bodies go one at a time, so a function has been rewritten before its callers are.
+pub fn rewrite_program<T: AsMut<Program>>(
+    owner: &mut T,
+    mut rewrite: impl FnMut(&mut T, Stmt, &mut Block),
+) {
+    for index in 0..=owner.as_mut().functions.len() {
+        let swap = |owner: &mut T, body| {
+            let slot = owner.as_mut().bodies_mut().nth(index);
+            std::mem::replace(slot.expect("each function and main have a body"), body)
+        };
+        let mut body = swap(owner, Block::new());
+        rewrite_statements(&mut body, &mut |stmt, out| rewrite(owner, stmt, out));
+        swap(owner, body);
+    }
+}
+
+impl AsMut<Self> for Program {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl Program {
     /// Every statement, in one fixed order: functions first, outer before inner.
     pub fn statements(&self) -> Vec<&Stmt> {

@@ -152,72 +152,90 @@ pub struct Essence {
     pub title: String,
 }
 
+/// A case's operations, by the name of their trait.
+type Operations = BTreeMap<String, Op>;
+
 impl Essence {
     pub fn of(reduced: &Candidate, failure: Failure, judge: &mut impl Judge) -> Self {
-        let (case, program) = (&reduced.case, &reduced.case.program);
-        let all = traits(program);
-        let (mut needed, mut operations) = (all.clone(), BTreeMap::new());
-        for expr in program.expressions() {
-            let name = expression_trait(program, expr).filter(|name| all.contains(name));
-            if let (Some(name), Some(op), false) = (name, expr.as_op(), is_folded_zero(expr)) {
-                // An operation that goes wrong all by itself is a bug of its own, whatever else does.
-                let is_alone = needed.len() == 1;
-                if operations.insert(name.clone(), op).is_none()
-                    && !is_alone
-                    && (is_wide_shift(expr)
-                        || judge.keep_going(reduced) && fail(judge, stand_ins(case, &name), ENOUGH))
-                {
-                    needed.remove(&name);
-                }
-            }
-        }
-        let has_setting = needed
-            .iter()
-            .filter(|name| weight(name) != Weight::Flow)
-            .count()
-            > 1;
-
-        // Where the wrong value comes through an operation that nothing can stand in for, code that
-        // does not feed it is ballast: it only steers the optimiser, and any would do.
+        let program = &reduced.case.program;
+        let mut needed = traits(program);
+        let operations = drop_replaceable(&mut needed, reduced, judge);
+        let beyond_flow = needed.iter().filter(|name| weight(name) != Weight::Flow);
+        // A bug that needs much is too fragile for a trial to tell anything.
+        let is_fragile = beyond_flow.count() > 1;
         if let Some((memory, _)) = failure.word {
-            let feeding = feeding(program, memory);
-            let is_ballast = |stmt: &&Stmt| {
-                stmt.blocks().is_empty()
-                    && !stmt.is_jump()
-                    && !matches!(stmt, Stmt::Call { .. })
-                    && !feeding.iter().any(|own| std::ptr::eq(*own, *stmt))
-            };
-            let has_ballast = program.statements().iter().any(is_ballast);
-            let on_the_way = of_statements(program, feeding);
-            let is_suspect = |name: &String| {
-                needed.contains(name)
-                    && operations.contains_key(name)
-                    && weight(name) == Weight::Telling
-            };
-            if has_ballast && on_the_way.iter().any(is_suspect) {
-                needed.retain(|name| on_the_way.contains(name) && weight(name) != Weight::Flow);
-            }
+            drop_ballast(&mut needed, &operations, program, memory);
         }
-
-        let head = |name: &String| {
-            let op = *operations.get(name)?;
-            let head = head_of_family(op).filter(|_| has_setting || needed.len() > 1)?;
-            let like = replaced(case, name, |expr| {
-                let ones = Expr::literal(expr.ty, u64::MAX);
-                with_operands(head, expr.args.iter().cloned().chain([ones]))
+        let family = |name: &String| {
+            let head = operations.get(name).and_then(|&op| head_of_family(op));
+            let head = head.filter(|&head| {
+                is_fragile || needed.len() > 1 && fails_as(head, name, &reduced.case, judge)
             });
-            // A bug that needs much is too fragile for the trial to tell anything.
-            let is_like = has_setting || fail(judge, like.into_iter(), 1);
-            is_like.then(|| format!("{head:?}"))
+            head.map_or(name.clone(), |head| format!("{head:?}"))
         };
-        let heads: Vec<_> = needed.iter().map(head).collect();
-        let names = heads.into_iter().zip(&needed);
-        let traits: BTreeSet<_> = names
-            .map(|(head, own)| head.unwrap_or(own.clone()))
-            .collect();
+        let traits: BTreeSet<_> = needed.iter().map(family).collect();
         Self {
             traits: traits.into_iter().collect(),
             title: title(&needed),
         }
     }
+}
+
+/// Drops the operations in whose place others fail too.
+fn drop_replaceable(
+    needed: &mut BTreeSet<String>,
+    reduced: &Candidate,
+    judge: &mut impl Judge,
+) -> Operations {
+    let (case, program) = (&reduced.case, &reduced.case.program);
+    let mut operations = Operations::new();
+    for expr in program.expressions() {
+        let name = expression_trait(program, expr).filter(|name| needed.contains(name));
+        if let (Some(name), Some(op), false) = (name, expr.as_op(), is_folded_zero(expr)) {
+            // An operation that goes wrong all by itself is a bug of its own, whatever else does.
+            let is_alone = needed.len() == 1;
+            if operations.insert(name.clone(), op).is_none()
+                && !is_alone
+                && (is_wide_shift(expr)
+                    || judge.keep_going(reduced) && fail(judge, stand_ins(case, &name), ENOUGH))
+            {
+                needed.remove(&name);
+            }
+        }
+    }
+    operations
+}
+
+/// Where the wrong value comes through an operation that nothing can stand in for, code that
+/// does not feed it is ballast: it only steers the optimiser, and any would do.
+fn drop_ballast(
+    needed: &mut BTreeSet<String>,
+    operations: &Operations,
+    program: &Program,
+    wrong: MemoryId,
+) {
+    let feeding = feeding(program, wrong);
+    let is_ballast = |stmt: &&Stmt| {
+        stmt.blocks().is_empty()
+            && !stmt.is_jump()
+            && !matches!(stmt, Stmt::Call { .. })
+            && !feeding.iter().any(|own| std::ptr::eq(*own, *stmt))
+    };
+    let has_ballast = program.statements().iter().any(is_ballast);
+    let on_the_way = of_statements(program, feeding);
+    let is_suspect = |name: &String| {
+        needed.contains(name) && operations.contains_key(name) && weight(name) == Weight::Telling
+    };
+    if has_ballast && on_the_way.iter().any(is_suspect) {
+        needed.retain(|name| on_the_way.contains(name) && weight(name) != Weight::Flow);
+    }
+}
+
+/// Whether the case fails with `head` for each operation of that name.
+fn fails_as(head: Op, name: &str, case: &Case, judge: &mut impl Judge) -> bool {
+    let like = replaced(case, name, |expr| {
+        let ones = Expr::literal(expr.ty, u64::MAX);
+        with_operands(head, expr.args.iter().cloned().chain([ones]))
+    });
+    fail(judge, like.into_iter(), 1)
 }

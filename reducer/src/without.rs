@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use ir::cause::weight;
-use ir::visit::rewrite_statements;
+use ir::visit::rewrite_program;
 use ir::{Block, Case, Expr, Op, Pattern, Program, Scalar, Space, Stmt};
 
 use crate::passes::{calls, control, launch, sync, types};
@@ -72,27 +72,18 @@ fn remove(program: &mut Program, name: &str) {
             ir::lower::guard(&before, expr);
         }
     });
-    // Bodies go one at a time, so that a call is replaced by a body that has been rewritten already.
-    for index in 0..=program.functions.len() {
-        let mut body = program.bodies().nth(index).cloned().unwrap_or_default();
-        rewrite_statements(&mut body, &mut |stmt, out| {
-            let retries = name == "loop"
-                && matches!(
-                    stmt,
-                    Stmt::Pattern(Pattern::AtomicLoop { .. } | Pattern::Stress { .. })
-                );
-            if retries || statement_trait(&stmt).as_deref() == Some(name) {
-                out.extend(other_statements(program, &stmt));
-            } else {
-                out.push(stmt);
-            }
-        });
-        program
-            .bodies_mut()
-            .skip(index)
-            .take(1)
-            .for_each(|slot| *slot = body.clone());
-    }
+    rewrite_program(program, |program, stmt, out| {
+        let retries = name == "loop"
+            && matches!(
+                stmt,
+                Stmt::Pattern(Pattern::AtomicLoop { .. } | Pattern::Stress { .. })
+            );
+        if retries || statement_trait(&stmt).as_deref() == Some(name) {
+            out.extend(other_statements(program, &stmt));
+        } else {
+            out.push(stmt);
+        }
+    });
 }
 
 /// An expression of the same operands, so that wrong values from elsewhere still reach the results.

@@ -5,7 +5,7 @@ mod subgroups;
 
 use std::borrow::Cow;
 
-use crate::visit::rewrite_statements;
+use crate::visit::rewrite_program;
 use crate::{Builtin, Expr, ExprKind, Op, Program, Stmt, interpret};
 
 /// Replaces the patterns by their steps, but for [`crate::Pattern::UniformLoad`], which WGSL has.
@@ -28,16 +28,9 @@ pub fn stress_memory(program: &Program, lowered: &Program) -> Option<crate::Memo
 /// What SPIR-V and GLSL say: no patterns, and all guards in place.
 pub fn for_vulkan(program: &Program) -> Program {
     let mut lowered = patterns(program).into_owned();
-    let mut bodies: Vec<_> = lowered.bodies_mut().map(std::mem::take).collect();
-    for body in &mut bodies {
-        rewrite_statements(body, &mut |stmt, out| {
-            patterns::open_uniform_load(&lowered, stmt, out)
-        });
-    }
-    lowered
-        .bodies_mut()
-        .zip(bodies)
-        .for_each(|(slot, body)| *slot = body);
+    rewrite_program(&mut lowered, |program, stmt, out| {
+        patterns::open_uniform_load(program, stmt, out)
+    });
     lowered.rewrite_expressions(|expr| {
         spell_builtin(program, expr);
         guard(program, expr);

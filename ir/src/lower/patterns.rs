@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::visit::rewrite_statements;
+use crate::visit::rewrite_program;
 use crate::{
     Atomic, AtomicOp, Barrier, Block, Builtin, Classes, Expr, Memory, MemoryId, Op, Order, Packing,
     Pattern, Place, Program, Scalar, Scope, Semantics, Shape, Space, Stmt, StressKind, Type,
@@ -49,6 +49,12 @@ pub(super) struct Lowering {
     prologue: Block,
 }
 
+impl AsMut<Program> for Lowering {
+    fn as_mut(&mut self) -> &mut Program {
+        &mut self.program
+    }
+}
+
 impl Lowering {
     pub fn run(program: &Program) -> Program {
         let mut this = Self {
@@ -56,17 +62,10 @@ impl Lowering {
             memories: HashMap::new(),
             prologue: Block::new(),
         };
-        let mut bodies: Vec<_> = this.program.bodies_mut().map(std::mem::take).collect();
-        for body in &mut bodies {
-            rewrite_statements(body, &mut |stmt, out| match stmt {
-                Stmt::Pattern(pattern) => this.pattern(pattern, out),
-                other => out.push(other),
-            });
-        }
-        this.program
-            .bodies_mut()
-            .zip(bodies)
-            .for_each(|(slot, body)| *slot = body);
+        rewrite_program(&mut this, |this, stmt, out| match stmt {
+            Stmt::Pattern(pattern) => this.pattern(pattern, out),
+            other => out.push(other),
+        });
         if !this.prologue.is_empty() {
             this.prologue
                 .push(Stmt::Barrier(Barrier::covering(Classes::WORKGROUP)));
