@@ -1,6 +1,7 @@
 //! `shaderfarm benchmark`: a campaign beside the floor, which is bare replay of the same jobs.
 
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use agent::lab::floor;
 use anyhow::{Context, Result, ensure};
@@ -18,7 +19,7 @@ pub struct Args {
     /// The first seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Programs per device; their jobs are all held in memory, about 0.2 MB each
+    /// Programs to replay on each device; their jobs are all held in memory, about 0.2 MB each
     #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..=20_000))]
     cases: u32,
     #[command(flatten)]
@@ -38,7 +39,8 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
                 .filter(|&family| family != Family::Litmus),
         );
     }
-    let (launcher, cases) = (Launcher::current_exe()?, f64::from(args.cases));
+    let launcher = Launcher::current_exe()?;
+    let (cases, workers) = (args.cases as usize, args.workers.jobs());
     let mut rows = Vec::new();
     for selected in args
         .selection
@@ -48,22 +50,29 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
     {
         let device = selected.device;
         output::status(Some(&format!("replaying on {device}")));
-        let jobs = floor::jobs(&device, &settings, args.seed, args.cases as usize);
-        let replay = floor::replay(
+        let jobs = floor::jobs(
+            &device,
+            &settings,
+            args.seed,
+            floor::jobs_needed(cases, workers),
+        );
+        let time = floor::replay(
             &launcher,
             &device,
             &jobs,
-            args.workers.jobs(),
+            cases,
+            workers,
             args.workers.timeout,
         )?;
         drop(jobs);
         output::status(Some(&format!("running a campaign on {device}")));
-        let seconds = campaign(&args, &settings, &device, selected.index)?;
-        rows.push((device, cases / replay.as_secs_f64(), cases / seconds));
+        let finished = campaign(&args, &settings, &device, selected.index, time)?;
+        let rate = |cases: usize| cases as f64 / time.as_secs_f64();
+        rows.push((device, rate(cases), rate(finished)));
     }
     output::status(None);
     if format == Format::Json {
-        let entry = |(device, floor, campaign): &(Device, f64, f64)| json!({ "device": device.to_string(), "workers": args.workers.jobs(), "floor": floor, "campaign": campaign });
+        let entry = |(device, floor, campaign): &(Device, f64, f64)| json!({ "device": device.to_string(), "workers": workers, "floor": floor, "campaign": campaign });
         output::json(&rows.iter().map(entry).collect::<Vec<_>>())?;
     } else {
         let row = |(device, floor, campaign): &(Device, f64, f64)| {
@@ -78,16 +87,19 @@ pub fn run(args: Args, format: Format) -> Result<Exit> {
             &["DEVICE", "FLOOR", "CAMPAIGN", "SHARE"],
             rows.iter().map(row),
         );
-        say!(
-            "In programs a second, with {} workers.",
-            args.workers.jobs()
-        );
+        say!("In programs a second, with {workers} workers.");
     }
     Ok(Exit::Done)
 }
 
-/// The seconds that `shaderfarm run` takes to search the same seeds on one device, in a store of its own.
-fn campaign(args: &Args, settings: &Settings, device: &Device, index: usize) -> Result<f64> {
+/// How many programs `shaderfarm run` finishes in that time, from the same seed, in a store of its own.
+fn campaign(
+    args: &Args,
+    settings: &Settings,
+    device: &Device,
+    index: usize,
+    time: Duration,
+) -> Result<usize> {
     let store = tempfile::tempdir().context("cannot make a temporary store")?;
     let mut command = Command::new(std::env::current_exe()?);
     command
@@ -97,11 +109,11 @@ fn campaign(args: &Args, settings: &Settings, device: &Device, index: usize) -> 
     let numbers = [
         ("device", index as u64),
         ("seed", args.seed),
-        ("cases", args.cases.into()),
         ("jobs", args.workers.jobs() as u64),
     ];
     command.args(numbers.map(|(name, number)| format!("--{name}={number}")));
-    command.arg(format!("--timeout={}", args.workers.timeout.as_secs_f64()));
+    let times = [("duration", time), ("timeout", args.workers.timeout)];
+    command.args(times.map(|(name, time)| format!("--{name}={}", time.as_secs_f64())));
     command.args(
         settings
             .families
@@ -121,7 +133,9 @@ fn campaign(args: &Args, settings: &Settings, device: &Device, index: usize) -> 
         "the campaign on {device} failed: {}",
         complaint.lines().last().unwrap_or_default()
     );
-    serde_json::from_slice::<Value>(&output.stdout)?["seconds"]
-        .as_f64()
-        .context("the campaign gave no time")
+    let cases = serde_json::from_slice::<Value>(&output.stdout)?["cases"]
+        .as_u64()
+        .context("the campaign gave no count")?;
+    // Each worker was in the middle of one when the time was up.
+    Ok((cases as usize).saturating_sub(args.workers.jobs()))
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use generator::Settings;
 use gpu::{Device, Job, Launcher, Worker};
 
-use super::abilities;
 use super::job::{Language, Plan};
+use super::{abilities, side_by_side};
 
 /// The jobs of the first `cases` seeds from `first_seed` that the device can run.
 pub fn jobs(device: &Device, settings: &Settings, first_seed: u64, cases: usize) -> Vec<Job> {
@@ -20,33 +20,40 @@ pub fn jobs(device: &Device, settings: &Settings, first_seed: u64, cases: usize)
         .collect()
 }
 
-/// How long the workers take to start and to run the jobs, whose results nobody looks at.
+/// How many jobs keep every worker busy until `cases` are done.
+pub fn jobs_needed(cases: usize, workers: usize) -> usize {
+    cases + workers - 1
+}
+
+/// How long the workers take to start and to finish `cases` of the jobs, whose results nobody looks
+/// at. Waiting for the rest would measure one slow program beside idle workers.
 pub fn replay(
     launcher: &Launcher,
     device: &Device,
     jobs: &[Job],
+    cases: usize,
     workers: usize,
     timeout: Duration,
 ) -> Result<Duration, gpu::Error> {
     let (next, started) = (AtomicUsize::new(0), Instant::now());
     let work = || {
         let mut worker = Worker::new(launcher.clone(), device.clone());
+        let mut finished = Vec::new();
         while let Some(job) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
             worker.run(job, timeout)?;
+            finished.push(started.elapsed());
         }
-        Ok(started.elapsed())
+        Ok(finished)
     };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-        let times = threads.into_iter().map(|thread| {
-            thread
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        Ok(times
-            .collect::<Result<Vec<_>, gpu::Error>>()?
-            .into_iter()
-            .max()
-            .unwrap_or_default())
-    })
+    let finished = side_by_side((0..workers).map(|_| work));
+    let mut finished = finished
+        .into_iter()
+        .collect::<Result<Vec<_>, gpu::Error>>()?
+        .concat();
+    finished.sort_unstable();
+    Ok(finished
+        .into_iter()
+        .take(cases)
+        .next_back()
+        .unwrap_or_default())
 }

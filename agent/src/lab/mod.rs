@@ -76,3 +76,14 @@ impl Lab {
 fn decode(case: &[u8]) -> Result<Candidate, Error> {
     Candidate::new(Case::decode(case)?).ok_or(Error::Undefined)
 }
+
+/// Does each piece of work on a thread of its own.
+fn side_by_side<T: Send>(work: impl Iterator<Item = impl FnOnce() -> T + Send>) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = work.map(|work| scope.spawn(work)).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

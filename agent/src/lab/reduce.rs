@@ -1,17 +1,20 @@
 //! Reducing a hit on the device that showed it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ir::Case;
 use reducer::{Candidate, Essence, Failure, Judge, Limits, Reducer};
 
 use super::run::Symptom;
-use super::{Error, FailureKind, Hit, Lab, Reduction, decode, export};
+use super::{Error, FailureKind, Hit, Lab, Reduction, decode, export, side_by_side};
 
 const LIMITS: Limits = Limits {
     steps: 3000,
     time: Duration::from_secs(90),
 };
+/// A GPU takes seconds to get over each candidate that hangs it.
+const STALLING_TIME: Duration = Duration::from_secs(6 * 60);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The most runs that go into one verdict on a flaky case.
 const MAX_RUNS: u32 = 1000;
@@ -50,7 +53,11 @@ impl Judge for Bench<'_, '_> {
     fn width(&self) -> usize {
         // A software driver races only while it has cores to spare, as it had when it was measured.
         let needs_cores = self.rate < 1.0 && self.labs[0].device().software;
-        if needs_cores { 1 } else { self.labs.len() }
+        if needs_cores || self.stalls_gpu() {
+            1
+        } else {
+            self.labs.len()
+        }
     }
 
     fn can_run(&self, case: &Case) -> bool {
@@ -62,22 +69,14 @@ impl Judge for Bench<'_, '_> {
         let enough = if self.rate < 1.0 { 3 } else { 1 };
         let runs = (runs_for(self.rate, 0.95) * enough as u32).min(MAX_RUNS);
         let (wanted, timeout) = (&self.wanted, self.timeout);
-        let verdicts: Vec<_> = std::thread::scope(|scope| {
-            let tries = self.labs.iter_mut().zip(candidates);
-            let threads: Vec<_> = tries
-                .map(|(lab, candidate)| {
-                    scope.spawn(move || lab.failures(candidate, wanted, runs, enough, timeout))
-                })
-                .collect();
-            threads
-                .into_iter()
-                .map(|thread| {
-                    thread
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect()
-        });
+        let shared = Arc::clone(&self.labs[0].shared);
+        let _turn = self
+            .stalls_gpu()
+            .then(|| shared.turn_to_stall(self.labs[0].device()));
+        let tries = self.labs.iter_mut().zip(candidates);
+        let verdicts = side_by_side(tries.map(|(lab, candidate)| {
+            move || lab.failures(candidate, wanted, runs, enough, timeout)
+        }));
         let judged = verdicts
             .into_iter()
             .zip(candidates)
@@ -100,7 +99,7 @@ impl Judge for Bench<'_, '_> {
             self.saved = Instant::now();
             self.stopped |= !(self.progress)(&best.case.encode());
         }
-        !self.stopped && self.error.is_none() && self.started.elapsed() < LIMITS.time
+        !self.stopped && self.error.is_none() && self.started.elapsed() < self.limits().time
     }
 }
 
@@ -135,6 +134,19 @@ fn measure(
 type Measured = (Candidate, Symptom, f64);
 
 impl Bench<'_, '_> {
+    /// Whether a failing candidate holds up other jobs, so that one beside it would seem to fail too.
+    fn stalls_gpu(&self) -> bool {
+        self.wanted.contagious && !self.labs[0].device().software
+    }
+
+    fn limits(&self) -> Limits {
+        let time = if self.stalls_gpu() {
+            STALLING_TIME
+        } else {
+            LIMITS.time
+        };
+        Limits { time, ..LIMITS }
+    }
     fn measure(&mut self, candidate: Candidate) -> Result<Option<Measured>, Error> {
         let measured = measure(self.labs[0], &candidate, &self.wanted, self.rate)?;
         Ok(measured.map(|(symptom, rate)| (candidate, symptom, rate)))
@@ -230,8 +242,8 @@ pub fn reduce(
     let Some((mut from, symptom, rate)) = bench.measure(decode(&hit.case)?)? else {
         return Ok(Reduction::Lost);
     };
-    bench.rate = rate;
-    let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), LIMITS);
+    (bench.rate, bench.wanted.contagious) = (rate, symptom.contagious);
+    let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), bench.limits());
     for round in 1.. {
         if bench.rate < 1.0 {
             bench.reduce_flaky(&mut reducer)?;

@@ -58,7 +58,8 @@ impl Symptom {
     pub fn is_anonymous(&self) -> bool {
         match self.kind {
             FailureKind::Crash => !ir::cause::is_telling(&self.signature),
-            kind => kind == FailureKind::WrongResult,
+            FailureKind::WrongResult | FailureKind::Hang => true,
+            FailureKind::Rejected | FailureKind::ForbiddenOutcome => false,
         }
     }
 

@@ -3,6 +3,8 @@
 //! Devices do not clear it. An invocation that reads too early, past a barrier that does not hold,
 //! would find there what the last run of the same case wrote, which is the right value.
 
+use std::sync::LazyLock;
+
 use ir::{
     Barrier, Builtin, Case, Classes, Expr, Input, Memory, MemoryId, Op, Place, Program, Shape,
     Space, Stmt, Type,
@@ -14,8 +16,11 @@ use super::{Error, Lab};
 const INVOCATIONS: u32 = 32;
 /// Enough that each core or multiprocessor that a small case uses is likely to get one.
 const WORKGROUPS: u32 = 16;
-/// What every device has.
-const MAX_WORDS: u32 = 4096;
+/// Few sizes, so that the worker has the pipeline at hand. Every device has the largest.
+const WORDS: [u32; 5] = [256, 512, 1024, 2048, 4096];
+
+static PLANS: LazyLock<[Plan; WORDS.len()]> =
+    LazyLock::new(|| WORDS.map(|words| Plan::new(&scrambler(words), Language::Spirv)));
 
 fn scrambler(words: u32) -> Case {
     let mut program = Program::default();
@@ -55,9 +60,8 @@ impl Lab {
     pub(super) fn scramble_for(&mut self, program: &Program) -> Result<(), Error> {
         let bytes = program.workgroup_offset(MemoryId(program.memories.len()));
         if bytes > 0 && Language::of(self.device()) == Language::Spirv {
-            // Few sizes, so that the worker has the pipeline at hand.
-            let words = (bytes / 4).next_power_of_two().clamp(256, MAX_WORDS);
-            self.run_plan(&Plan::new(&scrambler(words), Language::Spirv), self.timeout)?;
+            let size = WORDS.partition_point(|&words| words < bytes / 4);
+            self.run_plan(&PLANS[size.min(WORDS.len() - 1)], self.timeout)?;
         }
         Ok(())
     }

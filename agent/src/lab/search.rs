@@ -170,7 +170,7 @@ impl Lab {
         symptom: Symptom,
         reproduces: f64,
     ) -> Result<Verdict, Error> {
-        if (reproduces == 1.0 || symptom.kind == FailureKind::Crash)
+        if (reproduces == 1.0 || symptom.kind != FailureKind::WrongResult)
             && let Some(id) = self.recognise_frequent(&mut candidate, &symptom)?
         {
             return Ok(Verdict::Known(id));

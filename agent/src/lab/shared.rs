@@ -29,6 +29,7 @@ pub struct Shared {
     /// By finding, how many of this agent's hits turned out to be that finding's.
     recognised: Mutex<HashMap<String, u32>>,
     devices: [RwLock<()>; DEVICE_LOCKS],
+    stalling: [Mutex<()>; DEVICE_LOCKS],
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -94,10 +95,18 @@ impl Shared {
             .get_or_init(|| gpu::discover(launcher, &discovery).unwrap_or_default())
     }
 
+    fn lock_index(&self, device: &Device) -> usize {
+        self.hasher.hash_one((&device.name, device.address.index)) as usize % DEVICE_LOCKS
+    }
+
     /// Software devices are each a process of their own, so one cannot disturb another.
     fn device_lock(&self, device: &Device) -> Option<&RwLock<()>> {
-        let key = self.hasher.hash_one((&device.name, device.address.index));
-        (!device.software).then(|| &self.devices[key as usize % DEVICE_LOCKS])
+        (!device.software).then(|| &self.devices[self.lock_index(device)])
+    }
+
+    /// Waits until no other reduction is trying to hang the device. The search goes on meanwhile.
+    pub(super) fn turn_to_stall(&self, device: &Device) -> MutexGuard<'_, ()> {
+        lock(&self.stalling[self.lock_index(device)])
     }
 
     pub(crate) fn sharing(&self, device: &Device) -> Option<RwLockReadGuard<'_, ()>> {

@@ -103,7 +103,7 @@ fn a_known_bug_is_recognised_and_does_not_hide_another() {
 }
 
 #[test]
-fn a_hang_reduces_and_stays_a_hang() {
+fn a_hang_reduces_stays_a_hang_and_is_then_recognised() {
     let faulty = Rig::new(&["hang:umax"]);
     // The same programs meet a crash in place of the hang, and finding one so costs no timeout.
     let crashing = Rig::new(&["crash:umax"]);
@@ -116,7 +116,12 @@ fn a_hang_reduces_and_stays_a_hang() {
         ..crash
     };
     let (device, timeout) = (faulty.device(Vulkan), Duration::from_secs(2));
-    let mut lab = Lab::new(faulty.launcher.clone(), device, timeout, Default::default());
+    let mut lab = Lab::new(
+        faulty.launcher.clone(),
+        device,
+        timeout,
+        faulty.shared.clone(),
+    );
     let reduced = reduce(&mut lab, &hit);
     assert!(reduced.statements <= 2, "{}", reduced.source);
     assert!(
@@ -126,6 +131,22 @@ fn a_hang_reduces_and_stays_a_hang() {
     );
     assert!(file(&reduced, "repro.amber").contains("hangs"));
     assert_eq!(Rig::new(&[]).verdict(&reduced, "repro.amber"), Pass);
+
+    faulty.shared.set_known(vec![Known {
+        id: "hang".into(),
+        kind: FailureKind::Hang,
+        traits: reduced.traits,
+        device: lab.device().clone(),
+    }]);
+    let again = Hit {
+        case: reduced.case,
+        ..hit
+    };
+    let outcome = lab::reduce(&mut [&mut lab], &again, &mut |_| true).unwrap();
+    assert!(
+        matches!(&outcome, Reduction::Known(id) if id == "hang"),
+        "{outcome:?}"
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The program as users run it, on real drivers. One module per topic.
 
 mod amber;
+mod benchmark;
 #[cfg(unix)]
 mod chaos;
 mod crashes;
