@@ -1,5 +1,6 @@
 //! When two reduced cases have the same cause, and which of them a finding keeps.
 
+use ir::cause::Weight;
 use proto::{Backend, Blame, Device, Due, FailureKind, Finding, Opinion, State, Variant};
 
 use super::standing;
@@ -63,10 +64,24 @@ pub(super) fn size(variant: &Variant) -> (u32, u32) {
         .map_or((0, 0), |essence| (essence.statements, essence.instructions))
 }
 
+/// The first variant speaks for its finding, so it is the smallest that shows whose bug it is.
+pub(super) fn rank(variant: &Variant) -> (bool, (u32, u32)) {
+    (layer(variant) == Blame::Unknown, size(variant))
+}
+
 /// Whether `other` is one more case of the bug that `root` shows.
 fn explains(root: &Variant, other: &Variant) -> bool {
-    (root.failure, &root.owner, &root.signature) == (other.failure, &other.owner, &other.signature)
-        && (!root.signature.is_empty() || ir::cause::explains(traits(root), traits(other)))
+    let by_traits = || ir::cause::explains(traits(root), traits(other));
+    (root.failure, &root.owner) == (other.failure, &other.owner)
+        && match (root.signature.as_str(), other.signature.as_str()) {
+            ("", "") => by_traits(),
+            ("", _) | (_, "") => false,
+            // A compiler that cannot do one thing says so at whichever stage meets it first.
+            (own, others) => {
+                own == others
+                    || ir::cause::heaviest(traits(root)) == Some(Weight::Telling) && by_traits()
+            }
+        }
 }
 
 /// How far apart two cases of one cause are; nothing if their causes differ.
@@ -81,14 +96,14 @@ fn distance(a: &Variant, b: &Variant) -> Option<usize> {
 }
 
 pub(super) fn is_twin(a: &Variant, b: &Variant) -> bool {
-    distance(a, b) == Some(0)
+    a.signature == b.signature && distance(a, b) == Some(0)
 }
 
 /// The position of the variant that needs least.
 fn root(variants: &[Variant]) -> Option<usize> {
     (0..variants.len()).min_by_key(|&index| {
         let traits = traits(&variants[index]);
-        let is_flow = |name: &&String| ir::cause::weight(name) == ir::cause::Weight::Flow;
+        let is_flow = |name: &&String| ir::cause::weight(name) == Weight::Flow;
         (
             traits.len() - traits.iter().filter(is_flow).count(),
             traits.len(),
@@ -120,7 +135,10 @@ pub(super) fn kin<'a>(
         let is_mended = finding.state() == State::Fixed
             && standing(finding, kind(new))
                 .is_some_and(|standing| standing.opinion() == Opinion::Passes);
-        let anchors = anchors(finding).filter(|anchor| !is_mended || explains(new, anchor));
+        let says_the_same =
+            |variant: &&Variant| !new.signature.is_empty() && variant.signature == new.signature;
+        let anchors = anchors(finding).chain(finding.variants.iter().filter(says_the_same));
+        let anchors = anchors.filter(|anchor| !is_mended || explains(new, anchor));
         twin.or_else(|| anchors.filter_map(|anchor| distance(anchor, new)).min())
     };
     let mut near: Vec<_> = findings
@@ -148,7 +166,7 @@ pub(super) fn absorb(finding: &mut Finding, new: Variant) -> Option<u64> {
         .collect();
     let variants = &mut finding.variants;
     variants.push(new);
-    variants.sort_by_key(size);
+    variants.sort_by_key(rank);
     let doubled = |index: usize| {
         let same = |earlier: &Variant| {
             is_twin(earlier, &variants[index]) && kind(earlier) == kind(&variants[index])

@@ -77,7 +77,7 @@ impl Findings {
             let mut variants = self.take_over(&mut finding, other);
             finding.variants.append(&mut variants);
         }
-        finding.variants.sort_by_key(cause::size);
+        finding.variants.sort_by_key(cause::rank);
         Ok(self.reshaped(finding, kinds))
     }
 

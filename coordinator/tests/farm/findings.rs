@@ -183,6 +183,42 @@ async fn crashes_group_by_message_only_where_it_tells_the_cause() {
 }
 
 #[tokio::test]
+async fn two_messages_are_one_cause_if_their_cases_need_the_same_operation() {
+    let farm = Farm::new().await;
+    let mut agent = farm.join(&device("a", "1")).await;
+    let messages = ["cannot select splat", "cannot select broadcast"];
+    let first = agent.find(crash(messages[0]), reduced(&["x"], 3)).await;
+    agent.find(crash(messages[1]), reduced(&["x"], 4)).await;
+    for message in messages {
+        agent.hit(crash(message)).await;
+    }
+    assert_eq!(farm.summary(&first).await.hits, 4);
+    for message in ["bad phi", "bad index"] {
+        agent.find(crash(message), reduced(&["vector"], 3)).await;
+    }
+    assert_eq!(farm.list().await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_case_that_shows_whose_bug_it_is_goes_before_a_smaller_one_that_does_not() {
+    let farm = Farm::new().await;
+    let mut agent = farm.join(&device("a", "1")).await;
+    let mut undecided = reduced(&["x"], 1);
+    undecided
+        .essence
+        .as_mut()
+        .unwrap()
+        .set_layer(Blame::Unknown);
+    let id = agent.find(wrong(), undecided).await;
+    agent.find(wrong(), reduced(&["x", "y"], 3)).await;
+    let summary = farm.summary(&id).await;
+    assert_eq!(
+        (summary.blame(), summary.statements),
+        (Blame::Driver, Some(3))
+    );
+}
+
+#[tokio::test]
 async fn a_cause_belongs_to_one_driver_or_to_naga_on_all_drivers() {
     let farm = Farm::new().await;
     let wgpu = |driver, version| Device {
