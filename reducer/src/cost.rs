@@ -5,6 +5,9 @@ use ir::{
     Space, Stmt,
 };
 
+/// More than any pattern's steps, so that it is spelt out wherever that has one result.
+const PATTERN: u32 = 2000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
     /// First, because a smaller launch lets everything else shrink.
@@ -103,25 +106,29 @@ fn statement(program: &Program, stmt: &Stmt) -> u32 {
                     barrier.semantics.classes == Classes::BOTH,
                 ])
         }
-        Stmt::Atomic(atomic) => {
-            let usual_scope = atomic.semantics.scope == program.options.model.dispatch_scope();
-            // An add stands in for any atomic, so it is worth the operand that it may bring.
-            36 + 3 * u32::from(atomic.op != AtomicOp::Add)
-                + count(&[
-                    atomic.semantics.order != Order::Relaxed,
-                    !usual_scope,
-                    atomic.result.is_some(),
-                ])
-        }
+        Stmt::Atomic(atomic) => 36 + unusual(program, atomic),
+        Stmt::Pattern(ir::Pattern::Ledger(atomic)) => PATTERN + unusual(program, atomic),
         Stmt::Pattern(ir::Pattern::SubgroupCheck { op, only_if, .. }) => {
-            400 + count(&[
-                only_if.is_some(),
-                *op != crate::passes::sync::USUAL_SUBGROUP_OP,
-            ]) * 8
+            PATTERN
+                + count(&[
+                    only_if.is_some(),
+                    *op != crate::passes::sync::USUAL_SUBGROUP_OP,
+                ]) * 8
         }
-        Stmt::Pattern(_) => 400,
+        Stmt::Pattern(_) => PATTERN,
         _ => 20,
     }
+}
+
+fn unusual(program: &Program, atomic: &ir::Atomic) -> u32 {
+    let usual_scope = atomic.semantics.scope == program.options.model.dispatch_scope();
+    // An add stands in for any atomic, so it is worth the operand that it may bring.
+    3 * u32::from(atomic.op != AtomicOp::Add)
+        + count(&[
+            atomic.semantics.order != Order::Relaxed,
+            !usual_scope,
+            atomic.result.is_some(),
+        ])
 }
 
 fn node(program: &Program, expr: &Expr) -> u32 {

@@ -107,11 +107,11 @@ pub fn mend(case: &mut Case) {
     case.prune();
 }
 
-/// Puts a literal for each use of a variable whose last assignment has gone.
+/// Puts a literal for each use of a variable, or of a part of one, that nothing writes.
 pub fn spell_out_unwritten(case: &mut Case) {
-    let unwritten = crate::traits::unwritten(&case.program);
+    let is_unwritten = crate::traits::reads_unwritten(&case.program);
     case.program.rewrite_expressions(|expr| {
-        if matches!(expr.kind, ir::ExprKind::Load(Root::Var(var)) if unwritten.contains(&var)) {
+        if is_unwritten(expr) {
             *expr = Expr::literal(expr.ty, 0);
         }
     });

@@ -169,11 +169,17 @@ impl Essence {
         let family = |name: &String| {
             let head = operations.get(name).and_then(|&op| head_of_family(op));
             let head = head.filter(|&head| {
-                is_fragile || needed.len() > 1 && fails_as(head, name, &reduced.case, judge)
+                // These differ only in sign, and then a trial passes mostly for its other values.
+                let is_twin = matches!(head, Op::UExtract | Op::UMulHigh);
+                is_fragile
+                    || needed.len() > 1 && (is_twin || fails_as(head, name, &reduced.case, judge))
             });
             head.map_or(name.clone(), |head| format!("{head:?}"))
         };
-        let traits: BTreeSet<_> = needed.iter().map(family).collect();
+        let mut traits: BTreeSet<_> = needed.iter().map(family).collect();
+        if program.launch.total_invocations() > 1 {
+            name_race(&mut traits);
+        }
         Self {
             traits: traits.into_iter().collect(),
             title: title(&needed),
@@ -228,6 +234,22 @@ fn drop_ballast(
     };
     if has_ballast && on_the_way.iter().any(is_suspect) {
         needed.retain(|name| on_the_way.contains(name) && weight(name) != Weight::Flow);
+    }
+}
+
+/// Names atomics that fail only beside other invocations by the one that is not atomic. Any partner
+/// would do, so the reducer has made that an addition.
+fn name_race(traits: &mut BTreeSet<String>) {
+    if traits.remove("atomic Max") {
+        traits.insert("atomic Min".into());
+    }
+    if traits
+        .iter()
+        .filter(|name| name.starts_with("atomic "))
+        .count()
+        > 1
+    {
+        traits.remove("atomic Add");
     }
 }
 

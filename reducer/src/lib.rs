@@ -16,5 +16,5 @@ mod without;
 pub use amplify::amplified;
 pub use essence::Essence;
 pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
-pub use traits::{title, traits};
+pub use traits::{has_folded_zero, title, traits};
 pub use without::without;

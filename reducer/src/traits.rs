@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use ir::cause::{Weight, weight};
-use ir::visit::Access;
+use ir::visit::{Access, Part};
 use ir::{AtomicOp, Builtin, Expr, ExprKind, Op, Pattern, Program, Root, Scalar, Space, Stmt};
 
 use crate::passes::sync;
@@ -156,28 +156,40 @@ pub(crate) fn implicitly_zeroed(program: &Program) -> BTreeSet<ir::VarId> {
     zeroed.filter(|&var| program[var].terse).collect()
 }
 
-/// The variables that are read, but only ever hold the zero with which they start.
-pub(crate) fn unwritten(program: &Program) -> BTreeSet<ir::VarId> {
-    let params = program
-        .functions
-        .iter()
-        .flat_map(|function| &function.params);
-    let (mut read, mut written) = (
-        BTreeSet::new(),
-        BTreeSet::from_iter(params.map(|param| param.var)),
-    );
-    for stmt in program.statements() {
-        stmt.each_mention(&mut |root, access, _| match (root, access) {
-            (Root::Var(var), Access::Read) => read.extend([var]),
-            (Root::Var(var), _) => written.extend([var]),
-            _ => {}
+/// A test for loads from a variable, or a part of one, that only ever holds its first zero.
+pub(crate) fn reads_unwritten(program: &Program) -> impl Fn(&Expr) -> bool + use<> {
+    let params = program.functions.iter().flat_map(|own| &own.params);
+    // An index that is no literal may be any.
+    let mut written: Vec<(Root, Vec<Option<u64>>)> = params
+        .map(|param| (Root::Var(param.var), Vec::new()))
+        .collect();
+    for part in program.statements().into_iter().flat_map(Stmt::parts) {
+        written.extend(match part {
+            Part::Place(place, access) if access != Access::Read => Some((
+                place.root,
+                place.path.iter().map(Expr::as_literal).collect(),
+            )),
+            Part::Var(&var, access) if access != Access::Read => Some((Root::Var(var), Vec::new())),
+            _ => None,
         });
     }
-    &read - &written
+    move |expr| {
+        let ExprKind::Load(root @ Root::Var(_)) = expr.kind else {
+            return false;
+        };
+        written.iter().all(|(other, path)| {
+            let mut indices = path.iter().zip(&expr.args);
+            *other != root
+                || indices.any(|(&a, b)| a.zip(b.as_literal()).is_some_and(|(a, b)| a != b))
+        })
+    }
 }
 
-pub(crate) fn has_folded_zero(program: &Program) -> bool {
-    !unwritten(program).is_empty() || program.expressions().into_iter().any(is_folded_zero)
+/// Whether the program holds a zero that only an optimiser can see.
+pub fn has_folded_zero(program: &Program) -> bool {
+    let is_unwritten = reads_unwritten(program);
+    let mut expressions = program.expressions().into_iter();
+    expressions.any(|expr| is_folded_zero(expr) || is_unwritten(expr))
 }
 
 pub(crate) fn spell_out_zeros(program: &mut Program) {

@@ -7,7 +7,8 @@ use generator::Settings;
 use ir::cause::{Weight, weight};
 use ir::{Case, Expr, ExprKind, Op, Stmt, interpret};
 use shaderfarm_reducer::{
-    Candidate, Essence, Failure, Judge, Limits, Reducer, amplified, traits, without,
+    Candidate, Essence, Failure, Judge, Limits, Reducer, amplified, has_folded_zero, traits,
+    without,
 };
 
 const ROOMY: Limits = Limits {
@@ -250,6 +251,45 @@ fn an_operation_for_which_any_other_will_do_is_not_essential() {
         shown_by.insert(traits(program));
     }
     assert!(shown_by.len() > 3, "{shown_by:?}");
+}
+
+#[test]
+fn a_high_product_that_fails_only_in_a_setting_is_one_trait_for_both_signs() {
+    let mut judge = Miscompiler::new(Op::SMulHigh, Op::IMul);
+    let mut program = ir::Program::default();
+    let memory = ir::Memory::new(ir::Space::Storage, ir::Type::I32, 1);
+    let out = ir::Place::element(program.add_memory(memory), 0.into());
+    let three = || Expr::literal(ir::Type::I32, 3);
+    let store = Stmt::assign(out, three().with(Op::SMulHigh, three()));
+    let mut essence = |main| {
+        program.main = vec![main];
+        let (program, inputs) = (program.clone(), vec![ir::Input::default()]);
+        let case = Candidate::new(Case { program, inputs }).unwrap();
+        Essence::of(&case, Failure::default(), &mut judge).traits
+    };
+    assert_eq!(essence(store.clone()), ["SMulHigh"]);
+    let first = Expr::from(ir::Builtin::LocalIndex).with(Op::IEqual, 0);
+    assert_eq!(
+        essence(Stmt::when(first, vec![store])),
+        ["UMulHigh", "branch"]
+    );
+}
+
+#[test]
+fn a_part_of_a_variable_that_nothing_writes_is_a_zero_that_compilers_see() {
+    let has_zero = |written: Expr| {
+        let mut program = ir::Program::default();
+        let var = program.add_var(ir::Shape::Value(ir::Scalar::U32.vector(2)));
+        let part = |index| ir::Place {
+            path: vec![index],
+            ..var.into()
+        };
+        let read = part(0.into()).load(ir::Type::U32);
+        program.main = vec![Stmt::assign(part(written), read)];
+        has_folded_zero(&program)
+    };
+    assert!(has_zero(1.into()));
+    assert!(!has_zero(0.into()) && !has_zero(ir::Builtin::LocalIndex.into()));
 }
 
 #[test]

@@ -252,3 +252,11 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
         }
     }
 }
+
+/// Once a case has no zero that only an optimiser can see, the search keeps it from gaining one.
+pub fn zeros<'a>(_: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
+    edits.add(
+        "with a zero in place of each variable that is never written",
+        crate::edit::spell_out_unwritten,
+    );
+}

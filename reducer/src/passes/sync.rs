@@ -198,37 +198,49 @@ pub fn weaken<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
                     "with a plain addition in place of the atomic",
                     vec![bump],
                 );
-                let mut change =
-                    |what, changed| edits.statement(at, what, vec![Stmt::Atomic(changed)]);
-                let relaxed = Semantics::relaxed(program.options.model.dispatch_scope());
-                change(
-                    "with the atomic relaxed",
-                    Atomic {
-                        semantics: relaxed,
-                        ..atomic.clone()
-                    },
-                );
-                change(
-                    "without using the atomic's result",
-                    Atomic {
-                        result: None,
-                        ..atomic.clone()
-                    },
-                );
-                let one = Expr::number(program.load(atomic.place.clone()).ty, 1);
-                let operands = vec![atomic.operands.first().cloned().unwrap_or(one)];
-                change(
-                    "with an atomic add",
-                    Atomic {
-                        op: AtomicOp::Add,
-                        operands,
-                        ..atomic.clone()
-                    },
-                );
+                for (what, plainer) in plainer_atomics(program, atomic) {
+                    edits.statement(at, what, vec![Stmt::Atomic(plainer)]);
+                }
+            }
+            Stmt::Pattern(Pattern::Ledger(atomic)) => {
+                for (what, plainer) in plainer_atomics(program, atomic) {
+                    edits.statement(at, what, vec![Stmt::Pattern(Pattern::Ledger(plainer))]);
+                }
             }
             _ => {}
         }
     }
+}
+
+fn plainer_atomics(program: &ir::Program, atomic: &Atomic) -> [(&'static str, Atomic); 3] {
+    let semantics = Semantics::relaxed(program.options.model.dispatch_scope());
+    let one = Expr::number(program.load(atomic.place.clone()).ty, 1);
+    let operands = vec![atomic.operands.first().cloned().unwrap_or(one)];
+    let same = || atomic.clone();
+    [
+        (
+            "with the atomic relaxed",
+            Atomic {
+                semantics,
+                ..same()
+            },
+        ),
+        (
+            "without using the atomic's result",
+            Atomic {
+                result: None,
+                ..same()
+            },
+        ),
+        (
+            "with an atomic add",
+            Atomic {
+                op: AtomicOp::Add,
+                operands,
+                ..same()
+            },
+        ),
+    ]
 }
 
 /// What an atomic does, as far as a load and a store can.
