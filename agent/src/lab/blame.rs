@@ -10,7 +10,7 @@ use reducer::Candidate;
 
 use super::job::{Language, Plan};
 use super::run::{Seen, Symptom};
-use super::{Error, FailureKind, Lab, Layer, abilities};
+use super::{Error, FailureKind, Lab, Layer, abilities, guards};
 
 pub struct Blame {
     pub layer: Layer,
@@ -127,19 +127,35 @@ impl Lab {
         } else {
             Layer::Naga
         };
-        if !blame.own_spirv_fails && self.passes_with_guards(candidate, symptom, runs)? {
-            blame.evidence.push("The program relies on WGSL's definition of what SPIR-V leaves undefined, which the translator must supply. With that definition written out in the WGSL, it passes.".into());
-            return Ok(Blame {
-                layer: translator,
-                ..blame
-            });
-        }
         if backend == Backend::Browser
             && !blame.own_spirv_fails
             && self.fails_through_wgpu(candidate, symptom)?
         {
             blame.evidence.push("Through wgpu, the same driver gives the same wrong results. The two share no translator.".into());
             return Ok(blame);
+        }
+        if backend == Backend::Browser
+            && !blame.own_spirv_fails
+            && reducer::has_folded_zero(&candidate.case.program)
+        {
+            blame.evidence.push("The failure needs a zero that only an optimiser can see. That points to the driver, but the browser's SPIR-V is not at hand to prove it.".into());
+            return Ok(Blame {
+                layer: Layer::Unknown,
+                ..blame
+            });
+        }
+        // Writing a guard out also steers round a driver that miscompiles the translator's own.
+        let translated = blame.translated.as_ref().and_then(module);
+        let may_lack_guard = !translated.is_some_and(guards::seem_present);
+        if may_lack_guard
+            && !blame.own_spirv_fails
+            && self.passes_with_guards(candidate, symptom, runs)?
+        {
+            blame.evidence.push("The program relies on WGSL's definition of what SPIR-V leaves undefined, which the translator must supply. With that definition written out in the WGSL, it passes.".into());
+            return Ok(Blame {
+                layer: translator,
+                ..blame
+            });
         }
         blame.layer = match (backend, nagas.fails_here, ours.fails_here) {
             (_, _, Some(true)) if nagas.fails_elsewhere == 0 => Layer::Driver,
@@ -259,11 +275,16 @@ impl Lab {
     }
 }
 
+fn module(job: &Job) -> Option<&[u32]> {
+    match &job.pipelines[0].shader {
+        Shader::Spirv(words) => Some(words),
+        Shader::Wgsl(_) => None,
+    }
+}
+
 /// What `spirv-val` says of a job's module, where it is installed.
 fn validate(job: &Job) -> Option<Result<(), String>> {
-    let Shader::Spirv(words) = &job.pipelines[0].shader else {
-        return None;
-    };
+    let words = module(job)?;
     let mut command = Command::new("spirv-val");
     let mut child = command
         .args(["--target-env", "vulkan1.3", "-"])

@@ -6,6 +6,7 @@ mod check;
 mod describe;
 mod export;
 pub mod floor;
+mod guards;
 mod job;
 pub mod litmus;
 mod recognise;

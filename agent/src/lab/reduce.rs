@@ -127,16 +127,25 @@ fn measure(
         runs += more;
     }
     let rate = failures.len() as f64 / f64::from(runs);
-    Ok(failures.pop().map(|symptom| (symptom, rate)))
+    let symptom = match failures.pop() {
+        Some(symptom) if lab.stalls_gpu(&symptom) => {
+            // Another worker's case may have caused that.
+            let tries = (0..runs_for(rate, 0.95)).map(|_| lab.run_alone(candidate));
+            let mut alone = tries.filter_map(Result::transpose);
+            alone.next().transpose()?
+        }
+        symptom => symptom,
+    };
+    let symptom = symptom.filter(|symptom| symptom.is_like(wanted));
+    Ok(symptom.map(|symptom| (symptom, rate)))
 }
 
 /// The case, how it fails, and in what share of runs.
 type Measured = (Candidate, Symptom, f64);
 
 impl Bench<'_, '_> {
-    /// Whether a failing candidate holds up other jobs, so that one beside it would seem to fail too.
     fn stalls_gpu(&self) -> bool {
-        self.wanted.contagious && !self.labs[0].device().software
+        self.labs[0].stalls_gpu(&self.wanted)
     }
 
     fn limits(&self) -> Limits {
@@ -147,6 +156,7 @@ impl Bench<'_, '_> {
         };
         Limits { time, ..LIMITS }
     }
+
     fn measure(&mut self, candidate: Candidate) -> Result<Option<Measured>, Error> {
         let measured = measure(self.labs[0], &candidate, &self.wanted, self.rate)?;
         Ok(measured.map(|(symptom, rate)| (candidate, symptom, rate)))
@@ -242,7 +252,7 @@ pub fn reduce(
     let Some((mut from, symptom, rate)) = bench.measure(decode(&hit.case)?)? else {
         return Ok(Reduction::Lost);
     };
-    (bench.rate, bench.wanted.contagious) = (rate, symptom.contagious);
+    bench.rate = rate;
     let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), bench.limits());
     for round in 1.. {
         if bench.rate < 1.0 {

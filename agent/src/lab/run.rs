@@ -13,6 +13,8 @@ use super::{Error, FailureKind, Lab};
 
 const MAX_SIGNATURE_CHARS: usize = 200;
 const REASON_WORDS: usize = 6;
+/// How the message of a lost device starts.
+const DEVICE_LOST: &str = "device lost";
 
 pub enum Seen {
     Results(Vec<Results>),
@@ -39,16 +41,18 @@ impl Symptom {
     }
 
     pub fn with_message(kind: FailureKind, message: String) -> Self {
-        // What a hung driver last printed has nothing to do with why it hangs.
-        let signature = if kind == FailureKind::Hang {
-            String::new()
-        } else {
-            signature(kind, &message)
+        let is_lost = message.starts_with(DEVICE_LOST);
+        // What the driver last printed, or which call noticed, says nothing of why the GPU stopped.
+        let signature = match kind {
+            FailureKind::Hang => String::new(),
+            _ if is_lost => DEVICE_LOST.into(),
+            _ => signature(kind, &message),
         };
         Self {
             kind,
             signature,
-            contagious: kind == FailureKind::Hang && message.contains(gpu::WHILE_RUNNING),
+            contagious: is_lost
+                || kind == FailureKind::Hang && message.contains(gpu::WHILE_RUNNING),
             message,
             observed: Results::new(),
         }
@@ -65,7 +69,9 @@ impl Symptom {
 
     /// Whether both are one failure, as far as can be told from outside.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.signature == other.signature
+        // A driver may leave a hung shader be, or give up its device once others wait for the GPU.
+        self.contagious == other.contagious
+            && (self.contagious || self.kind == other.kind && self.signature == other.signature)
     }
 
     pub fn failure(&self, candidate: &Candidate) -> reducer::Failure {
@@ -85,10 +91,7 @@ impl Seen {
             Outcome::Unsupported(_) => Self::Unsupported,
             Outcome::Rejected(message) => failed(FailureKind::Rejected, message),
             Outcome::Crash(message) => failed(FailureKind::Crash, message),
-            Outcome::DeviceLost(message) => Self::Failed(Symptom {
-                contagious: true,
-                ..Symptom::with_message(FailureKind::Crash, message)
-            }),
+            Outcome::DeviceLost(why) => failed(FailureKind::Crash, format!("{DEVICE_LOST}: {why}")),
             Outcome::Hang(message) => failed(FailureKind::Hang, message),
         }
     }
@@ -134,11 +137,14 @@ impl Lab {
         let compiling = first.kind == FailureKind::Hang && !first.contagious;
         let timeout = self.timeout * (1 + u32::from(compiling));
         match self.run(&candidate.case, timeout)?.against(candidate) {
-            Some(symptom) if symptom.contagious && !self.device().software => {
-                self.run_alone(candidate)
-            }
+            Some(symptom) if self.stalls_gpu(&symptom) => self.run_alone(candidate),
             symptom => Ok(symptom),
         }
+    }
+
+    /// Whether a case that fails so holds up other jobs, which may then seem to fail too.
+    pub(super) fn stalls_gpu(&self, symptom: &Symptom) -> bool {
+        symptom.contagious && !self.device().software
     }
 
     /// Runs a candidate while no other lab uses the device. All wait meanwhile, so the device is
@@ -207,16 +213,19 @@ pub fn digest(results: &[Results]) -> u64 {
 /// A message without what changes from case to case: numbers, addresses, names and quoted source.
 fn signature(kind: FailureKind, message: &str) -> String {
     let is_prose =
-        |line: &&str| !line.contains([';', '│', '┌']) && !line.starts_with(['%', '|', '@', '^']);
-    // What a crash indents is a dump of the program or of the stack.
-    let is_dump = |line: &&str| kind == FailureKind::Crash && line.starts_with([' ', '\t']);
-    let prose = message
-        .lines()
-        .filter(|line| !is_dump(line))
-        .map(str::trim)
-        .filter(is_prose)
-        .collect::<Vec<_>>()
-        .join("\n");
+        |line: &str| !line.contains([';', '│', '┌']) && !line.starts_with(['%', '|', '@', '^']);
+    let mut prose = String::new();
+    for line in message.lines() {
+        // What a crash indents is a dump of the program or of the stack. If the reason came before
+        // it, the rest only says where.
+        if kind == FailureKind::Crash && line.starts_with([' ', '\t']) {
+            if ir::cause::is_telling(&prose) {
+                break;
+            }
+        } else if is_prose(line.trim()) {
+            prose.extend([line.trim(), "\n"]);
+        }
+    }
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split_whitespace()
             .filter(|word| *word != "=" && !word.contains(|c: char| c.is_ascii_digit()))
@@ -249,8 +258,15 @@ fn signature(kind: FailureKind, message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::FailureKind::{Crash, Rejected};
-    use super::signature;
+    use super::FailureKind::{Crash, Hang, Rejected};
+    use super::{Symptom, signature};
+
+    #[test]
+    fn a_compiler_that_takes_long_is_no_shader_that_never_ends() {
+        let [compiling, running] = ["no answer while compiling", "no answer while running"]
+            .map(|message| Symptom::with_message(Hang, message.into()));
+        assert!(!compiling.is_like(&running) && !running.is_like(&compiling));
+    }
 
     #[test]
     fn a_crash_is_known_by_its_words_without_their_numbers() {
@@ -262,7 +278,11 @@ mod tests {
         assert_ne!(told("bad phi v12"), told("bad index v12"));
         assert_eq!(
             told("Cannot select: splat\n  add\n    load\nIn main"),
-            told("Cannot select: splat\n  shl\nIn main")
+            told("Cannot select: splat\n  shl\nIn main.resume")
+        );
+        assert_ne!(
+            told("signal: 6\n  add\nbad phi"),
+            told("signal: 6\n  add\nbad index")
         );
     }
 

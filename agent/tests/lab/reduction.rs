@@ -102,19 +102,30 @@ fn a_known_bug_is_recognised_and_does_not_hide_another() {
     assert!(rare.iter().all(|hit| is_rare(outcome(hit))));
 }
 
-#[test]
-fn a_hang_reduces_stays_a_hang_and_is_then_recognised() {
-    let faulty = Rig::new(&["hang:umax"]);
-    // The same programs meet a crash in place of the hang, and finding one so costs no timeout.
-    let crashing = Rig::new(&["crash:umax"]);
-    let crash = hits(&mut crashing.lab(Vulkan), &small(Family::Scalar))
+/// A hit of the fault `hang:umax`. The same programs lose the device, which costs no timeout.
+fn hang() -> Hit {
+    let losing = Rig::new(&["device-lost:umax"]);
+    let lost = hits(&mut losing.lab(Vulkan), &small(Family::Scalar))
         .next()
         .unwrap();
-    let hit = Hit {
+    assert!(!ir::cause::is_telling(&lost.signature), "{lost:?}");
+    Hit {
         kind: FailureKind::Hang,
+        message: format!("no answer {}", gpu::WHILE_RUNNING),
         signature: String::new(),
-        ..crash
-    };
+        ..lost
+    }
+}
+
+#[test]
+fn a_hang_reduces_where_the_driver_now_gives_up_its_device() {
+    let reduced = reduce(&mut Rig::new(&["device-lost:umax"]).lab(Vulkan), &hang());
+    assert_eq!(reduced.traits, ["UMax"], "{}", reduced.source);
+}
+
+#[test]
+fn a_hang_reduces_stays_a_hang_and_is_then_recognised() {
+    let (faulty, hit) = (Rig::new(&["hang:umax"]), hang());
     let (device, timeout) = (faulty.device(Vulkan), Duration::from_secs(2));
     let mut lab = Lab::new(
         faulty.launcher.clone(),
