@@ -141,7 +141,7 @@ fn node(program: &Program, expr: &Expr) -> u32 {
         ExprKind::Load(_) | ExprKind::Convert | ExprKind::Compose | ExprKind::Swizzle(_) => 5,
         // These stand in for any operation that is not itself at fault.
         ExprKind::Op(Op::IAdd | Op::INotEqual) => 5,
-        ExprKind::Op(_) if crate::traits::is_folded_zero(expr) => 2,
+        ExprKind::Op(_) if crate::zeros::is_folded_zero(expr) => 2,
         ExprKind::Op(_) => 8 + u32::from(expr.ty.width),
         // More than its guard, so that a guard that is needed gets spelt out and reduced in turn.
         ExprKind::Guarded(_) => 200,

@@ -107,14 +107,8 @@ pub fn mend(case: &mut Case) {
     case.prune();
 }
 
-/// Puts a literal for each use of a variable, or of a part of one, that nothing writes.
 pub fn spell_out_unwritten(case: &mut Case) {
-    let is_unwritten = crate::traits::reads_unwritten(&case.program);
-    case.program.rewrite_expressions(|expr| {
-        if is_unwritten(expr) {
-            *expr = Expr::literal(expr.ty, 0);
-        }
-    });
+    crate::zeros::spell_out(&mut case.program);
     case.prune();
 }
 

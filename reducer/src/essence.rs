@@ -9,9 +9,8 @@ use ir::cause::{Weight, weight};
 use ir::visit::Access;
 use ir::{Case, Expr, MemoryId, Op, Program, Root, Scalar, Stmt};
 
-use crate::traits::{
-    expression_trait, is_folded_zero, is_wide_shift, of_statements, title, traits,
-};
+use crate::traits::{expression_trait, is_wide_shift, of_statements, title, traits};
+use crate::zeros::is_folded_zero;
 use crate::{Candidate, Failure, Judge};
 
 /// Unlike one another, and with a second operand under which little of the first is lost.

@@ -12,9 +12,11 @@ mod search;
 mod trace;
 mod traits;
 mod without;
+mod zeros;
 
 pub use amplify::amplified;
 pub use essence::Essence;
 pub use search::{Candidate, Failure, Judge, Limits, Reducer, Twin};
-pub use traits::{has_folded_zero, title, traits};
+pub use traits::{title, traits};
 pub use without::without;
+pub use zeros::has_folded_zero;

@@ -11,7 +11,7 @@ use crate::cost::{Cost, cost};
 use crate::edit::{self, Edits};
 use crate::passes::{self, Pass};
 use crate::trace::Trace;
-use crate::traits::has_folded_zero;
+use crate::zeros::has_folded_zero;
 
 const UNWRITTEN: u32 = 0x5555_5555;
 

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 
 use ir::cause::{Weight, weight};
-use ir::visit::{Access, Part};
 use ir::{AtomicOp, Builtin, Expr, ExprKind, Op, Pattern, Program, Root, Scalar, Space, Stmt};
 
 use crate::passes::sync;
+use crate::zeros::{has_folded_zero, is_folded_zero};
 
 /// The reducer takes off each guard that it can, so in a reduced case the count is what matters.
 pub(crate) const WIDE_SHIFT: &str = "shift by the width or more";
@@ -20,15 +20,6 @@ pub(crate) fn is_wide_shift(expr: &Expr) -> bool {
 }
 
 const FOLDED_ZERO: &str = "zero that the compiler works out";
-
-/// Stands in for any zero that is no literal, but that an optimiser can see.
-pub(crate) fn folded_zero() -> Expr {
-    Expr::from(Builtin::LocalIndex).with(Op::URem, 1)
-}
-
-pub(crate) fn is_folded_zero(expr: &Expr) -> bool {
-    expr.kind == ExprKind::Op(Op::URem) && *expr == folded_zero()
-}
 
 pub(crate) fn is_uniform_load(program: &Program, expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Load(Root::Memory(id)) if program[id].space == Space::Uniform)
@@ -154,42 +145,6 @@ pub(crate) fn implicitly_zeroed(program: &Program) -> BTreeSet<ir::VarId> {
             _ => None,
         });
     zeroed.filter(|&var| program[var].terse).collect()
-}
-
-/// A test for loads from a variable, or a part of one, that only ever holds its first zero.
-pub(crate) fn reads_unwritten(program: &Program) -> impl Fn(&Expr) -> bool + use<> {
-    let params = program.functions.iter().flat_map(|own| &own.params);
-    // An index that is no literal may be any.
-    let mut written: Vec<(Root, Vec<Option<u64>>)> = params
-        .map(|param| (Root::Var(param.var), Vec::new()))
-        .collect();
-    for part in program.statements().into_iter().flat_map(Stmt::parts) {
-        written.extend(match part {
-            Part::Place(place, access) if access != Access::Read => Some((
-                place.root,
-                place.path.iter().map(Expr::as_literal).collect(),
-            )),
-            Part::Var(&var, access) if access != Access::Read => Some((Root::Var(var), Vec::new())),
-            _ => None,
-        });
-    }
-    move |expr| {
-        let ExprKind::Load(root @ Root::Var(_)) = expr.kind else {
-            return false;
-        };
-        written.iter().all(|(other, path)| {
-            let mut indices = path.iter().zip(&expr.args);
-            *other != root
-                || indices.any(|(&a, b)| a.zip(b.as_literal()).is_some_and(|(a, b)| a != b))
-        })
-    }
-}
-
-/// Whether the program holds a zero that only an optimiser can see.
-pub fn has_folded_zero(program: &Program) -> bool {
-    let is_unwritten = reads_unwritten(program);
-    let mut expressions = program.expressions().into_iter();
-    expressions.any(|expr| is_folded_zero(expr) || is_unwritten(expr))
 }
 
 pub(crate) fn spell_out_zeros(program: &mut Program) {

@@ -276,16 +276,18 @@ fn a_high_product_that_fails_only_in_a_setting_is_one_trait_for_both_signs() {
 }
 
 #[test]
-fn a_part_of_a_variable_that_nothing_writes_is_a_zero_that_compilers_see() {
-    let has_zero = |written: Expr| {
+fn a_part_of_a_variable_that_nothing_has_written_is_a_zero_that_compilers_see() {
+    let has_zero = |before: Expr| {
         let mut program = ir::Program::default();
         let var = program.add_var(ir::Shape::Value(ir::Scalar::U32.vector(2)));
         let part = |index| ir::Place {
             path: vec![index],
             ..var.into()
         };
-        let read = part(0.into()).load(ir::Type::U32);
-        program.main = vec![Stmt::assign(part(written), read)];
+        program.main = vec![
+            Stmt::assign(part(before), 7.into()),
+            Stmt::assign(part(0.into()), part(0.into()).load(ir::Type::U32)),
+        ];
         has_folded_zero(&program)
     };
     assert!(has_zero(1.into()));

@@ -4,7 +4,8 @@ use ir::{Builtin, Case, Expr, ExprKind, Memory, Op, Place, Scalar, Space, Type};
 
 use crate::edit::{Edits, replace_expression};
 use crate::trace::Trace;
-use crate::traits::{folded_zero, is_uniform_load};
+use crate::traits::is_uniform_load;
+use crate::zeros::folded_zero;
 
 fn replace(edits: &mut Edits, at: usize, what: impl Into<String>, replacement: Expr) {
     edits.add(what, move |case| {
@@ -251,12 +252,4 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
             );
         }
     }
-}
-
-/// Once a case has no zero that only an optimiser can see, the search keeps it from gaining one.
-pub fn zeros<'a>(_: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
-    edits.add(
-        "with a zero in place of each variable that is never written",
-        crate::edit::spell_out_unwritten,
-    );
 }

@@ -36,7 +36,6 @@ const fn afresh(edits: for<'a> fn(&'a Case, &'a Trace<'a>, &mut Edits<'a>)) -> P
 }
 
 pub const ROUGH: &[Pass] = &[
-    onward(expressions::zeros),
     onward(launch::workgroups),
     onward(delete::unrelated),
     afresh(delete::share::<2>),
