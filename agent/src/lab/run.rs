@@ -147,11 +147,22 @@ impl Lab {
         symptom.contagious && !self.device().software
     }
 
-    /// Runs a candidate while no other lab uses the device. All wait meanwhile, so the device is
-    /// opened first, and a hang gets only a share of the timeout: it has had the whole once already.
+    /// Opens the device and compiles a plan, so that a short timeout need only cover its running.
+    fn prepare(&mut self, plan: &Plan) -> Result<(), Error> {
+        let mut job = plan.job.clone();
+        let commands = job.commands;
+        job.commands = vec![gpu::Command::Repeat { count: 0, commands }];
+        let _sharing = self.shared.sharing(self.worker.device());
+        let timeout = self.timeout.saturating_mul(plan.patience);
+        self.worker.run(&job, timeout)?;
+        Ok(())
+    }
+
+    /// Runs a candidate while no other lab uses the device. All wait meanwhile, so a hang gets only
+    /// a share of the timeout: it has had the whole once already.
     pub(super) fn run_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {
         let plan = Plan::new(&candidate.case, Language::of(self.device()));
-        self.worker.run(&gpu::Job::default(), self.timeout)?;
+        self.prepare(&plan)?;
         let _alone = self.shared.alone_on(self.worker.device());
         let timeout = (self.timeout / 5)
             .max(Duration::from_secs(1))
@@ -175,6 +186,9 @@ impl Lab {
                 self.scramble_for(&candidate.case.program)?;
             } else {
                 self.worker.forget_pipelines();
+            }
+            if wanted.contagious && timeout < self.timeout {
+                self.prepare(&plan)?;
             }
             match self.run_plan(&plan, timeout)?.against(candidate) {
                 Some(symptom) if symptom.is_like(wanted) => failures.push(symptom),
