@@ -55,7 +55,7 @@ impl<O: Observer> Machine<'_, O> {
             Stmt::Loop(looped) => return self.repeat(looped, lanes, exits),
             Stmt::Break => exits.broke.append(&mut lanes),
             Stmt::Continue => {
-                exits.continued_apart |= lanes.len() < self.size;
+                exits.continued_apart |= lanes.len() < self.size || self.scattered;
                 exits.continued.append(&mut lanes);
             }
             Stmt::Return(value) => {
@@ -141,12 +141,14 @@ impl<O: Observer> Machine<'_, O> {
             let case = cases.iter().position(|case| case.labels.contains(&value));
             entering[case.unwrap_or(cases.len() - 1)].push(lane);
         }
+        let (outer_broke, was_scattered) = (std::mem::take(&mut exits.broke), self.scattered);
+        // A device may run one case once for each value that leads to it.
+        let value = |&lane: &u32| values[lane as usize];
+        self.scattered |= lanes.iter().any(|lane| value(lane) != value(&lanes[0]));
         self.spare.push(values);
 
-        let (outer_broke, was_scattered) = (std::mem::take(&mut exits.broke), self.scattered);
         let mut falling = Lanes::new();
         for (case, mut lanes) in cases.iter().zip(entering) {
-            self.scattered |= !falling.is_empty() && !lanes.is_empty();
             lanes.append(&mut falling);
             let mut finished = self.block(&case.body, lanes, exits)?;
             if case.falls_through {

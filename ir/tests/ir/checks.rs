@@ -56,6 +56,28 @@ fn invocations_that_fall_through_have_not_met_those_that_start_there() {
 }
 
 #[test]
+fn invocations_with_different_selectors_are_apart_even_in_one_case() {
+    let mut sketch = Sketch::new(2, 1);
+    let (counter, _) = sketch.var();
+    let switch = |selector, body| Stmt::Switch {
+        selector,
+        cases: vec![SwitchCase {
+            labels: vec![],
+            body,
+            falls_through: false,
+        }],
+    };
+    let run = |main| sketch.run(main).map(drop);
+    assert_eq!(run(vec![switch(3.into(), vec![barrier()])]), Ok(()));
+    assert_eq!(run(vec![switch(lane(), vec![]), barrier()]), Ok(()));
+    let inside = switch(lane(), vec![barrier()]);
+    assert_eq!(run(vec![inside]), Err(DivergentBarrier));
+    let round = vec![barrier(), switch(lane(), vec![Stmt::Continue])];
+    let looped = Stmt::repeat(counter, 2.into(), round);
+    assert_eq!(run(vec![looped]), Err(DivergentBarrier));
+}
+
+#[test]
 fn a_cell_changes_hands_only_at_a_barrier_that_covers_it() {
     let mut sketch = Sketch::new(4, 1);
     let shared = sketch.memory(Space::Workgroup);

@@ -224,7 +224,7 @@ pub fn plain<'a>(case: &'a Case, _: &'a Trace<'a>, edits: &mut Edits<'a>) {
                 replace(
                     edits,
                     at,
-                    format!("with an addition in place of {what}"),
+                    format!("with an operand plus 1 in place of {what}"),
                     operand.clone().with(Op::IAdd, Expr::literal(ty, 1)),
                 );
             }
