@@ -217,7 +217,7 @@ impl Plan {
 }
 
 /// Compile time grows with about the square of the size, and a slow compiler has not hung.
-fn patience(statements: usize) -> u32 {
+pub(super) fn patience(statements: usize) -> u32 {
     (statements * statements / (ONE_TIMEOUT_STATEMENTS * ONE_TIMEOUT_STATEMENTS)).max(1) as u32
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ir::Case;
 use reducer::{Candidate, Essence, Failure, Judge, Limits, Reducer};
 
+use super::job::patience;
 use super::run::Symptom;
 use super::{Error, FailureKind, Hit, Lab, Reduction, decode, export, side_by_side};
 
@@ -18,7 +19,7 @@ const STALLING_TIME: Duration = Duration::from_secs(6 * 60);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The most runs that go into one verdict on a flaky case.
 const MAX_RUNS: u32 = 1000;
-/// How often a flaky case is reduced anew, at the rate that its last form showed.
+/// How often a case is reduced anew, at the rate that its last form showed.
 const MAX_ROUNDS: u32 = 4;
 /// A race that shows in fewer runs than this is made more likely first.
 const AMPLIFY_BELOW: f64 = 0.4;
@@ -31,8 +32,12 @@ struct Bench<'a, 'b> {
     /// The share of runs in which the best case fails.
     rate: f64,
     timeout: Duration,
+    /// How many times the usual time limit the hit gets for its size.
+    patience: u32,
     /// Each case that was the best, to go back to if a flaky failure is lost.
     history: Vec<Candidate>,
+    /// Some candidate has failed only after others, so each must now fail in a new process too.
+    wary: bool,
     progress: &'a mut dyn FnMut(&[u8]) -> bool,
     started: Instant,
     saved: Instant,
@@ -81,6 +86,13 @@ impl Judge for Bench<'_, '_> {
             .into_iter()
             .zip(candidates)
             .map(|(verdict, candidate)| {
+                let verdict = match verdict {
+                    Ok(failures) if self.wary && failures.len() == enough => {
+                        self.labs[0].worker.stop();
+                        self.labs[0].failures(candidate, wanted, runs, enough, timeout)
+                    }
+                    verdict => verdict,
+                };
                 let failures = verdict.map_err(|error| self.error = Some(error)).ok()?;
                 (failures.len() == enough).then(|| failures[0].failure(candidate))
             });
@@ -154,6 +166,7 @@ impl Bench<'_, '_> {
         } else {
             LIMITS.time
         };
+        let time = time * self.patience;
         Limits { time, ..LIMITS }
     }
 
@@ -234,6 +247,7 @@ pub fn reduce(
     } else {
         labs[0].timeout
     };
+    let found = decode(&hit.case)?;
     let mut bench = Bench {
         labs,
         wanted: Symptom {
@@ -242,14 +256,16 @@ pub fn reduce(
         },
         rate: hit.reproduces,
         timeout,
+        patience: patience(found.case.program.statements().len()),
         history: Vec::new(),
+        wary: false,
         progress,
         started,
         saved: started,
         stopped: false,
         error: None,
     };
-    let Some((mut from, symptom, rate)) = bench.measure(decode(&hit.case)?)? else {
+    let Some((mut from, symptom, rate)) = bench.measure(found)? else {
         return Ok(Reduction::Lost);
     };
     bench.rate = rate;
@@ -270,7 +286,8 @@ pub fn reduce(
         };
         let went_back = best.case != reducer.best().case;
         // Candidates may have passed by luck, so a flaky case goes round until it stays the same.
-        let is_doubtful = rate < 1.0 && (best.case != from.case || went_back);
+        let is_doubtful = went_back || rate < 1.0 && best.case != from.case;
+        bench.wary |= went_back && rate == 1.0;
         if is_doubtful && round < MAX_ROUNDS && !reducer.is_spent() {
             (bench.rate, from) = (rate, best.clone());
             reducer.doubt(best, symptom.failure(&from));

@@ -59,6 +59,25 @@ fn a_fault_that_fires_in_one_run_of_ten_is_reduced_and_repeated() {
 }
 
 #[test]
+fn a_case_that_fails_only_in_a_used_process_does_not_end_the_reduction() {
+    // The second rig's other fault stands for what earlier candidates have left behind.
+    let faults = ["umax-to-smax@loop", "iadd-to-isub"];
+    let rigs = [Rig::new(&faults[..1]), Rig::new(&faults)];
+    let [mut lab, mut used] = rigs.each_ref().map(|rig| rig.lab(Vulkan));
+    let hit = hits(&mut lab, &small(Family::Scalar)).next().unwrap();
+    let outcome = lab::reduce(&mut [&mut lab, &mut used], &hit, &mut |_| true).unwrap();
+    let Reduction::Reduced(reduced) = outcome else {
+        panic!("{outcome:?}");
+    };
+    assert!(reduced.statements <= 3, "{}", reduced.source);
+    assert!(
+        reduced.traits.contains(&"UMax".into()),
+        "{}",
+        reduced.source
+    );
+}
+
+#[test]
 fn a_crash_reduces_and_stays_a_crash_beside_a_wrong_result() {
     let faulty = Rig::new(&["crash:umax@loop", "isub-to-iadd"]);
     let (mut lab, settings) = (faulty.lab(Vulkan), small(Family::Scalar));
