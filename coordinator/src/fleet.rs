@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use proto::{AgentView, Device, Duty, Kind, Offer};
+use proto::{AgentView, Backend, Device, Duty, Kind, Offer};
 
 use crate::error::require;
 use crate::store::Table;
@@ -67,6 +67,19 @@ impl Kinds {
 
     pub fn device(&self, kind: u32) -> &Device {
         &self.devices[kind as usize]
+    }
+
+    /// A device with the kind's driver. For a browser that is another kind, if the store has met it.
+    pub fn beneath(&self, kind: u32) -> &Device {
+        let device = self.device(kind);
+        if device.backend() != Backend::Browser {
+            return device;
+        }
+        let is_named = |other: &&Device| {
+            other.backend() != Backend::Browser
+                && ir::cause::names_driver(&device.name, &other.driver)
+        };
+        self.devices.iter().find(is_named).unwrap_or(device)
     }
 
     /// The device as people read it.

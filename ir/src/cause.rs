@@ -58,3 +58,10 @@ pub fn is_telling(signature: &str) -> bool {
     };
     !signature.split(|c: char| !c.is_alphabetic()).all(is_bare)
 }
+
+/// Whether a browser's name for its adapter, which is all that it tells, points to this driver.
+pub fn names_driver(adapter: &str, driver: &str) -> bool {
+    let first_word = driver.split_whitespace().next();
+    let mut words = adapter.split(|c: char| !c.is_alphanumeric());
+    first_word.is_some_and(|first| words.any(|word| word.eq_ignore_ascii_case(first)))
+}

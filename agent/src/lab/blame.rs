@@ -40,20 +40,10 @@ pub(super) fn like_wgpu(lab: &Lab, device: &Device) -> Worker {
     Worker::with_options(lab.launcher.clone(), device.clone(), options)
 }
 
-/// Whether a Vulkan device is the driver beneath a WebGPU one. A browser tells only a name.
+/// Whether a Vulkan device is the driver beneath a WebGPU one.
 pub(super) fn is_beneath(vulkan: &Device, webgpu: &Device) -> bool {
-    let named = |text: &str| {
-        text.to_lowercase().contains(
-            &vulkan
-                .driver
-                .split(' ')
-                .next()
-                .unwrap_or_default()
-                .to_lowercase(),
-        )
-    };
     if webgpu.backend == Backend::Browser {
-        named(&webgpu.name)
+        ir::cause::names_driver(&webgpu.name, &vulkan.driver)
     } else {
         vulkan.is_twin_of(webgpu)
     }
@@ -127,22 +117,19 @@ impl Lab {
         } else {
             Layer::Naga
         };
-        if backend == Backend::Browser
-            && !blame.own_spirv_fails
-            && self.fails_through_wgpu(candidate, symptom)?
-        {
-            blame.evidence.push("Through wgpu, the same driver gives the same wrong results. The two share no translator.".into());
-            return Ok(blame);
-        }
-        if backend == Backend::Browser
-            && !blame.own_spirv_fails
-            && reducer::has_folded_zero(&candidate.case.program)
-        {
-            blame.evidence.push("The failure needs a zero that only an optimiser can see. That points to the driver, but the browser's SPIR-V is not at hand to prove it.".into());
-            return Ok(Blame {
-                layer: Layer::Unknown,
-                ..blame
-            });
+        if backend == Backend::Browser && !blame.own_spirv_fails {
+            blame.translated = self.failing_through_wgpu(candidate, symptom)?;
+            if blame.translated.is_some() {
+                blame.evidence.push("Through wgpu, the same driver gives the same wrong results. The two share no translator.".into());
+                return Ok(blame);
+            }
+            if reducer::has_folded_zero(&candidate.case.program) {
+                blame.evidence.push("The failure needs a zero that only an optimiser can see. That points to the driver, but the browser's SPIR-V is not at hand to prove it.".into());
+                return Ok(Blame {
+                    layer: Layer::Unknown,
+                    ..blame
+                });
+            }
         }
         // Writing a guard out also steers round a driver that miscompiles the translator's own.
         let translated = blame.translated.as_ref().and_then(module);
@@ -183,15 +170,18 @@ impl Lab {
         Ok(blame)
     }
 
-    /// Whether the driver beneath a browser goes wrong in the same way with naga in place of the
-    /// browser's translator.
-    fn fails_through_wgpu(&self, candidate: &Candidate, symptom: &Symptom) -> Result<bool, Error> {
+    /// The job with naga's SPIR-V, if the driver beneath a browser goes wrong in the same way on that.
+    fn failing_through_wgpu(
+        &self,
+        candidate: &Candidate,
+        symptom: &Symptom,
+    ) -> Result<Option<Job>, Error> {
         let witnesses = self.shared.witnesses(&self.launcher, Backend::Wgpu);
         let Some(beneath) = witnesses
             .iter()
             .find(|witness| is_beneath(witness, self.device()))
         else {
-            return Ok(false);
+            return Ok(None);
         };
         let mut worker = Worker::new(self.launcher.clone(), beneath.clone());
         let (plan, _sharing) = (
@@ -199,9 +189,12 @@ impl Lab {
             self.shared.sharing(beneath),
         );
         let seen = Seen::of(&plan, worker.run(&plan.job, self.timeout)?).against(candidate);
-        Ok(seen.is_some_and(|seen| {
+        if !seen.is_some_and(|seen| {
             seen.kind == FailureKind::WrongResult && seen.observed == symptom.observed
-        }))
+        }) {
+            return Ok(None);
+        }
+        Ok(worker.translate(&plan.job, self.timeout)?.ok())
     }
 
     /// Whether the failure needs operands that only WGSL defines, and goes when they are guarded.

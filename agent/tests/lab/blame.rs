@@ -95,7 +95,10 @@ fn a_drivers_bug_in_a_translators_sound_code_is_not_blamed_on_the_translator() {
         let mut lab = Rig::new(&[]).lab(backend);
         match lab::reduce(&mut [&mut lab], &hit, &mut |_| true).unwrap() {
             Reduction::Reduced(reduced) => {
-                assert_eq!(reduced.layer, layer, "{:#?}", reduced.evidence)
+                assert_eq!(reduced.layer, layer, "{:#?}", reduced.evidence);
+                if layer == Layer::Driver {
+                    assert_eq!(Rig::new(&[]).verdict(&reduced, "repro.amber"), Fail);
+                }
             }
             // A later SwiftShader may have no such bug, and then there is nothing to blame.
             other => assert!(matches!(other, Reduction::Lost), "{other:?}"),

@@ -4,34 +4,41 @@ use ir::cause::Weight;
 use proto::{Backend, Blame, Device, Due, FailureKind, Finding, Opinion, State, Variant};
 
 use super::standing;
+use crate::fleet::Kinds;
 
 /// Beyond this many, a variant is kept only if it is pinned or the only one of its kind.
 const MAX_VARIANTS: usize = 6;
 
 /// Whose bug it is: one driver in all its versions, or a translator on all drivers.
-pub(super) fn owner(layer: Blame, device: &Device) -> String {
+pub(super) fn owner(layer: Blame, kind: u32, kinds: &Kinds) -> String {
     match layer {
         Blame::Naga | Blame::Browser => layer.to_string(),
-        _ => format!("{}/{}", device.vendor, device.driver),
+        _ => driver(kinds.beneath(kind)),
     }
 }
 
-/// All that take part in running programs on the device.
-pub(super) fn owners(device: &Device) -> impl Iterator<Item = String> {
+fn driver(device: &Device) -> String {
+    format!("{}/{}", device.vendor, device.driver)
+}
+
+/// All that take part in running programs on the kind. A browser stood for its driver until the
+/// store met that.
+pub(super) fn owners(kind: u32, kinds: &Kinds) -> impl Iterator<Item = String> {
+    let device = kinds.device(kind);
     let translator = match device.backend() {
         Backend::Vulkan => None,
         Backend::Wgpu => Some(Blame::Naga),
         Backend::Browser => Some(Blame::Browser),
     };
-    translator
-        .into_iter()
-        .chain([Blame::Driver])
-        .map(|layer| owner(layer, device))
+    let layers = translator.into_iter().chain([Blame::Driver]);
+    layers
+        .map(move |layer| owner(layer, kind, kinds))
+        .chain([driver(device)])
 }
 
-/// Whether the variant's owner takes part in running programs on the device.
-pub(super) fn can_show(variant: &Variant, device: &Device) -> bool {
-    owners(device).any(|owner| owner == variant.owner)
+/// Whether the variant's owner takes part in running programs on the kind.
+pub(super) fn can_show(variant: &Variant, kind: u32, kinds: &Kinds) -> bool {
+    owners(kind, kinds).any(|owner| owner == variant.owner)
 }
 
 pub(super) fn is_telling(failure: FailureKind, signature: &str) -> bool {
@@ -64,9 +71,16 @@ pub(super) fn size(variant: &Variant) -> (u32, u32) {
         .map_or((0, 0), |essence| (essence.statements, essence.instructions))
 }
 
-/// The first variant speaks for its finding, so it is the smallest that shows whose bug it is.
-pub(super) fn rank(variant: &Variant) -> (bool, (u32, u32)) {
-    (layer(variant) == Blame::Unknown, size(variant))
+/// The first variant speaks for its finding, so it is the plainest that shows whose bug it is.
+pub(super) fn rank(variant: &Variant) -> impl Ord + use<> {
+    let (statements, instructions) = size(variant);
+    let is_undecided = layer(variant) == Blame::Unknown;
+    (
+        is_undecided,
+        statements,
+        traits(variant).len(),
+        instructions,
+    )
 }
 
 /// Whether `other` is one more case of the bug that `root` shows.

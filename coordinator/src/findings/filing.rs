@@ -123,7 +123,8 @@ pub(super) fn keep(
         },
         owner: cause::owner(
             essence.layer(),
-            kinds.device(pending.origin.unwrap_or_default().kind),
+            pending.origin.unwrap_or_default().kind,
+            kinds,
         ),
         essence: Some(essence),
         hits,

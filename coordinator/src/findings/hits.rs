@@ -77,12 +77,11 @@ impl Findings {
         origin: Origin,
         kinds: &Kinds,
     ) -> Option<String> {
-        let device = kinds.device(origin.kind);
         let fits = |finding: &&Finding| {
             let tells = |variant: &Variant| {
                 variant.failure() == failure
                     && variant.signature == signature
-                    && cause::can_show(variant, device)
+                    && cause::can_show(variant, origin.kind, kinds)
             };
             // Where the finding's own cases pass, it takes a new one to show that it is there.
             let shows = match standing(finding, origin.kind).map(|standing| standing.opinion()) {
@@ -188,7 +187,7 @@ impl Findings {
     pub fn known(&self, seats: &[Seat], kinds: &Kinds) -> Vec<Known> {
         let owners: BTreeSet<_> = seats
             .iter()
-            .flat_map(|seat| cause::owners(kinds.device(seat.kind)))
+            .flat_map(|seat| cause::owners(seat.kind, kinds))
             .collect();
         let latest = owners
             .iter()
@@ -200,7 +199,7 @@ impl Findings {
         let known = anchors.map(|(finding, variant)| {
             let shows = |&Seat { kind, unit, .. }: &Seat| {
                 twins::may_show(finding, unit)
-                    && cause::can_show(variant, kinds.device(kind))
+                    && cause::can_show(variant, kind, kinds)
                     && standing(finding, kind).is_none_or(|s| s.opinion() != Opinion::Passes)
             };
             Known {

@@ -225,6 +225,11 @@ async fn a_cause_belongs_to_one_driver_or_to_naga_on_all_drivers() {
         backend: Backend::Wgpu.into(),
         ..device(driver, version)
     };
+    let browser = Device {
+        backend: Backend::Browser.into(),
+        name: "google swiftshader".into(),
+        ..device("Chromium", "156")
+    };
     let mut ids = Vec::new();
     for (device, layer) in [
         (device("a", "1"), Blame::Driver),
@@ -232,13 +237,15 @@ async fn a_cause_belongs_to_one_driver_or_to_naga_on_all_drivers() {
         (device("b", "1"), Blame::Driver),
         (wgpu("a", "2"), Blame::Naga),
         (wgpu("b", "1"), Blame::Naga),
+        (device("SwiftShader driver", "5"), Blame::Driver),
+        (browser, Blame::Driver),
     ] {
         let mut case = reduced(&["x"], 3);
         case.essence.as_mut().unwrap().set_layer(layer);
         ids.push(farm.join(&device).await.find(wrong(), case).await);
     }
-    assert_eq!((&ids[0], &ids[3]), (&ids[1], &ids[4]));
-    assert_eq!(farm.list().await.len(), 3);
+    assert_eq!([&ids[0], &ids[3], &ids[5]], [&ids[1], &ids[4], &ids[6]]);
+    assert_eq!(farm.list().await.len(), 4);
     assert_eq!(farm.summary(&ids[3]).await.blame(), Blame::Naga);
 }
 
