@@ -15,7 +15,7 @@ use crate::{Candidate, Failure, Judge};
 
 /// Unlike one another, and with a second operand under which little of the first is lost.
 const STAND_INS: &[(Op, u64)] = &[
-    (Op::UDiv, 3),
+    (Op::UDiv, 7),
     (Op::BitCount, 0),
     (Op::UShiftRight, 1),
     (Op::BitXor, 0x5555_5555),
@@ -26,6 +26,7 @@ const STAND_INS: &[(Op, u64)] = &[
     (Op::IMul, 3),
     (Op::UMax, 1),
     (Op::ISub, 1),
+    (Op::URem, 7),
 ];
 const COMPARISONS: &[Op] = &[
     Op::ULess,
