@@ -39,10 +39,14 @@ impl Lab {
             else {
                 continue;
             };
-            if self.count_failures(&rewritten, symptom, 1)? == 0 {
-                suspects.push(known.id);
-            } else {
+            let mut fails = self.count_failures(&rewritten, symptom, 1)? > 0;
+            if fails && self.stalls_gpu(symptom) {
+                fails = self.stalls_alone(&rewritten)?.is_some();
+            }
+            if fails {
                 *candidate = rewritten;
+            } else {
+                suspects.push(known.id);
             }
         }
         Ok(suspects)

@@ -141,14 +141,11 @@ fn measure(
     let rate = failures.len() as f64 / f64::from(runs);
     let symptom = match failures.pop() {
         Some(symptom) if lab.stalls_gpu(&symptom) => {
-            // Another worker's case may have caused that.
-            let tries = (0..runs_for(rate, 0.95)).map(|_| lab.run_alone(candidate));
-            let mut alone = tries.filter_map(Result::transpose);
-            alone.next().transpose()?
+            let tries = (0..runs_for(rate, 0.95)).map(|_| lab.stalls_alone(candidate));
+            tries.filter_map(Result::transpose).next().transpose()?
         }
         symptom => symptom,
     };
-    let symptom = symptom.filter(|symptom| symptom.is_like(wanted));
     Ok(symptom.map(|symptom| (symptom, rate)))
 }
 
@@ -268,7 +265,7 @@ pub fn reduce(
     let Some((mut from, symptom, rate)) = bench.measure(found)? else {
         return Ok(Reduction::Lost);
     };
-    bench.rate = rate;
+    (bench.rate, bench.history) = (rate, vec![from.clone()]);
     let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), bench.limits());
     for round in 1.. {
         if bench.rate < 1.0 {

@@ -40,6 +40,10 @@ impl Symptom {
         Self::with_message(FailureKind::WrongResult, String::new())
     }
 
+    pub fn device_lost(why: &str) -> Self {
+        Self::with_message(FailureKind::Crash, format!("{DEVICE_LOST}: {why}"))
+    }
+
     pub fn with_message(kind: FailureKind, message: String) -> Self {
         let is_lost = message.starts_with(DEVICE_LOST);
         // What the driver last printed, or which call noticed, says nothing of why the GPU stopped.
@@ -91,7 +95,7 @@ impl Seen {
             Outcome::Unsupported(_) => Self::Unsupported,
             Outcome::Rejected(message) => failed(FailureKind::Rejected, message),
             Outcome::Crash(message) => failed(FailureKind::Crash, message),
-            Outcome::DeviceLost(why) => failed(FailureKind::Crash, format!("{DEVICE_LOST}: {why}")),
+            Outcome::DeviceLost(why) => Self::Failed(Symptom::device_lost(&why)),
             Outcome::Hang(message) => failed(FailureKind::Hang, message),
         }
     }
@@ -160,7 +164,7 @@ impl Lab {
 
     /// Runs a candidate while no other lab uses the device. All wait meanwhile, so a hang gets only
     /// a share of the timeout: it has had the whole once already.
-    pub(super) fn run_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {
+    fn run_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {
         let plan = Plan::new(&candidate.case, Language::of(self.device()));
         self.prepare(&plan)?;
         let _alone = self.shared.alone_on(self.worker.device());
@@ -168,6 +172,11 @@ impl Lab {
             .max(Duration::from_secs(1))
             .saturating_mul(plan.patience);
         Ok(Seen::of(&plan, self.worker.run(&plan.job, timeout)?).against(candidate))
+    }
+
+    /// How a candidate stalls the GPU when no other worker's case can be the cause.
+    pub(super) fn stalls_alone(&mut self, candidate: &Candidate) -> Result<Option<Symptom>, Error> {
+        Ok(self.run_alone(candidate)?.filter(|seen| seen.contagious))
     }
 
     /// Runs a candidate until it has failed `enough` times like `wanted`, or `runs` times in all.

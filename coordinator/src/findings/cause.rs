@@ -92,10 +92,15 @@ fn explains(root: &Variant, other: &Variant) -> bool {
             ("", _) | (_, "") => false,
             // A compiler that cannot do one thing says so at whichever stage meets it first.
             (own, others) => {
-                own == others
-                    || ir::cause::heaviest(traits(root)) == Some(Weight::Telling) && by_traits()
+                let subject = telling(root);
+                own == others || !subject.is_empty() && subject == telling(other) && by_traits()
             }
         }
+}
+
+fn telling(variant: &Variant) -> Vec<&String> {
+    let is_telling = |name: &&String| ir::cause::weight(name) == Weight::Telling;
+    traits(variant).iter().filter(is_telling).collect()
 }
 
 /// How far apart two cases of one cause are; nothing if their causes differ.
@@ -216,7 +221,7 @@ pub(super) fn absorb(finding: &mut Finding, new: Variant) -> Option<u64> {
     dropped
 }
 
-/// The table speaks of the smallest case, so every kind is asked again when that changes.
+/// The table speaks of the first variant, so every kind is asked again when that changes.
 pub(super) fn ask_again(finding: &mut Finding) {
     finding.revision += 1;
     finding.witnesses.retain(|witness| witness.fails);

@@ -196,7 +196,8 @@ async fn two_messages_are_one_cause_if_their_cases_need_the_same_operation() {
     for message in ["bad phi", "bad index"] {
         agent.find(crash(message), reduced(&["vector"], 3)).await;
     }
-    assert_eq!(farm.list().await.len(), 3);
+    agent.find(crash("bad loop"), reduced(&["x", "y"], 3)).await;
+    assert_eq!(farm.list().await.len(), 4);
 }
 
 #[tokio::test]

@@ -113,8 +113,9 @@ impl Bench<'_> {
         let mut reads = match self.worker.run(&rig.job, self.timeout)? {
             gpu::Outcome::Done(output) => output.reads,
             gpu::Outcome::Rejected(why) => return Ok(Err(failed(FailureKind::Rejected, why))),
-            gpu::Outcome::Crash(why) | gpu::Outcome::DeviceLost(why) => {
-                return Ok(Err(failed(FailureKind::Crash, why)));
+            gpu::Outcome::Crash(why) => return Ok(Err(failed(FailureKind::Crash, why))),
+            gpu::Outcome::DeviceLost(why) => {
+                return Ok(Err(Sample::Failed(Failure(Symptom::device_lost(&why)))));
             }
             gpu::Outcome::Unsupported(why) => return Ok(Err(Sample::Void(format!("needs {why}")))),
             // The size of the job was our choice, so this tells nothing about the driver.
