@@ -107,11 +107,6 @@ pub fn mend(case: &mut Case) {
     case.prune();
 }
 
-pub fn spell_out_unwritten(case: &mut Case) {
-    crate::zeros::spell_out(&mut case.program);
-    case.prune();
-}
-
 /// Slices the program: drops what no result, jump, atomic or barrier depends on.
 pub fn drop_dead_code(case: &mut Case) {
     case.prune();

@@ -11,7 +11,7 @@ use crate::cost::{Cost, cost};
 use crate::edit::{self, Edits};
 use crate::passes::{self, Pass};
 use crate::trace::Trace;
-use crate::zeros::has_folded_zero;
+use crate::zeros::{self, has_folded_zero};
 
 const UNWRITTEN: u32 = 0x5555_5555;
 
@@ -236,7 +236,8 @@ impl Reducer {
                 if !(had_zero
                     || is_nearly_done && has_folded_zero(&case.program) && keeps_results())
                 {
-                    edit::spell_out_unwritten(&mut case);
+                    zeros::spell_out(&mut case.program);
+                    case.prune();
                 }
                 let case = if slices && case.program.validate().is_ok() {
                     sliced(case)

@@ -32,8 +32,7 @@ struct Bench<'a, 'b> {
     /// The share of runs in which the best case fails.
     rate: f64,
     timeout: Duration,
-    /// How many times the usual time limit the hit gets for its size.
-    patience: u32,
+    limits: Limits,
     /// Each case that was the best, to go back to if a flaky failure is lost.
     history: Vec<Candidate>,
     /// Some candidate has failed only after others, so each must now fail in a new process too.
@@ -111,7 +110,7 @@ impl Judge for Bench<'_, '_> {
             self.saved = Instant::now();
             self.stopped |= !(self.progress)(&best.case.encode());
         }
-        !self.stopped && self.error.is_none() && self.started.elapsed() < self.limits().time
+        !self.stopped && self.error.is_none() && self.started.elapsed() < self.limits.time
     }
 }
 
@@ -155,16 +154,6 @@ type Measured = (Candidate, Symptom, f64);
 impl Bench<'_, '_> {
     fn stalls_gpu(&self) -> bool {
         self.labs[0].stalls_gpu(&self.wanted)
-    }
-
-    fn limits(&self) -> Limits {
-        let time = if self.stalls_gpu() {
-            STALLING_TIME
-        } else {
-            LIMITS.time
-        };
-        let time = time * self.patience;
-        Limits { time, ..LIMITS }
     }
 
     fn measure(&mut self, candidate: Candidate) -> Result<Option<Measured>, Error> {
@@ -245,15 +234,22 @@ pub fn reduce(
         labs[0].timeout
     };
     let found = decode(&hit.case)?;
+    let wanted = Symptom {
+        signature: hit.signature.clone(),
+        ..Symptom::with_message(hit.kind, hit.message.clone())
+    };
+    let usual_time = if labs[0].stalls_gpu(&wanted) {
+        STALLING_TIME
+    } else {
+        LIMITS.time
+    };
+    let time = usual_time * patience(found.case.program.statements().len());
     let mut bench = Bench {
         labs,
-        wanted: Symptom {
-            signature: hit.signature.clone(),
-            ..Symptom::with_message(hit.kind, hit.message.clone())
-        },
+        wanted,
         rate: hit.reproduces,
         timeout,
-        patience: patience(found.case.program.statements().len()),
+        limits: Limits { time, ..LIMITS },
         history: Vec::new(),
         wary: false,
         progress,
@@ -266,7 +262,7 @@ pub fn reduce(
         return Ok(Reduction::Lost);
     };
     (bench.rate, bench.history) = (rate, vec![from.clone()]);
-    let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), bench.limits());
+    let mut reducer = Reducer::new(from.clone(), symptom.failure(&from), bench.limits);
     for round in 1.. {
         if bench.rate < 1.0 {
             bench.reduce_flaky(&mut reducer)?;
